@@ -1,0 +1,48 @@
+"""Classical machine learning as pure JAX functions, with jit, vmap and grad through every fit."""
+
+from jaxlearn import kernels, plot, solvers
+from jaxlearn.compose.calibrated import Calibrated, CalibratedModel
+from jaxlearn.compose.multiclass import OneVsOne, OneVsOneModel, OneVsRest, OneVsRestModel
+from jaxlearn.core.iterative import State
+from jaxlearn.core.module import NON_NEGATIVE, POSITIVE, REAL, setting, static
+from jaxlearn.core.settings import combine, from_log, partition, to_log
+from jaxlearn.core.status import ConvergenceWarning, Info, Status
+from jaxlearn.svm.least_squares import LSSVC, KernelRidge
+from jaxlearn.svm.one_class import OneClassModel, OneClassSVM
+from jaxlearn.svm.svc import SVC, SVCModel
+from jaxlearn.svm.svr import SVR, SVRModel
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "LSSVC",
+    "NON_NEGATIVE",
+    "POSITIVE",
+    "REAL",
+    "SVC",
+    "SVR",
+    "Calibrated",
+    "CalibratedModel",
+    "ConvergenceWarning",
+    "Info",
+    "KernelRidge",
+    "OneClassModel",
+    "OneClassSVM",
+    "OneVsOne",
+    "OneVsOneModel",
+    "OneVsRest",
+    "OneVsRestModel",
+    "SVCModel",
+    "SVRModel",
+    "State",
+    "Status",
+    "combine",
+    "from_log",
+    "kernels",
+    "partition",
+    "plot",
+    "setting",
+    "solvers",
+    "static",
+    "to_log",
+]

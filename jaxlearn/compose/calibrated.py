@@ -1,0 +1,133 @@
+"""Probabilities from a classifier's scores."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxlearn.compose.platt import fit_sigmoid
+from jaxlearn.compose.wrapper import Wrapper, joint_info, part_keys
+from jaxlearn.core.blocks import unpermute
+from jaxlearn.core.data import Data
+from jaxlearn.core.learner import fit_traced
+from jaxlearn.core.model import ClassifierModel
+from jaxlearn.core.module import require_count, static
+from jaxlearn.core.status import is_failure
+
+
+class CalibratedModel(ClassifierModel):
+    """A fitted `Calibrated`. It predicts the class of highest probability.
+
+    `decision_function` gives the log odds of the second of two classes, or else the log
+    probability of each class.
+
+    Attributes:
+        model: The wrapped learner's model of all the rows.
+        slope: The factor on each score inside its sigmoid. It is positive.
+        shift: The constant inside each sigmoid.
+        present: Which classes had weight. The others have probability 0.
+    """
+
+    model: ClassifierModel
+    slope: Float[Array, " scores"]
+    shift: Float[Array, " scores"]
+    present: Bool[Array, " k"]
+
+    def _decision_function(self, X: Array) -> Array:
+        scores = self.model._class_scores(X).reshape(len(X), -1)
+        logits = scores * self.slope[None] + self.shift[None]
+        if len(self.present) == 2:
+            return logits[:, 0]
+        # Finite, so that a loss may multiply it by 0, and still of probability 0.
+        never = 2 * jnp.log(jnp.finfo(logits.dtype).tiny)
+        chances = jax.nn.log_sigmoid(logits)
+        logs = jax.nn.log_softmax(chances, axis=1, where=self.present[None])
+        return jnp.where(self.present[None], logs, never)
+
+    def _predict_proba(self, X: Array) -> Array:
+        scores = self._decision_function(X)
+        return jnp.exp(scores) if scores.ndim == 2 else jax.nn.sigmoid(jnp.stack([-scores, scores], 1))
+
+    def predict_proba(self, X: Any) -> Float[Array, "n k"]:
+        """The probability of each of `classes`."""
+        return self._answer("_predict_proba", X)
+
+    def _trimmed(self) -> Self:
+        return self.replace(model=self.model._trimmed())
+
+
+def _deal_folds(data: Data, n_folds: int, precomputed: bool) -> tuple[Array, Array]:
+    """A fold for each row, and whether its class can spare it.
+
+    Each class's distinct rows are dealt out in turn along a fixed direction. That needs no key,
+    ignores the order of the rows, and keeps copies of a row together, as a weight of 2 does.
+    """
+    X, weight = lax.stop_gradient((data.X, data.weight))
+    direction = weight if precomputed else np.cos(np.arange(1, X.shape[1] + 1) ** 2, dtype=X.dtype)
+    along = jnp.sum(X * direction[None], axis=1)
+    order = jnp.lexsort((along, data.y, weight <= 0))
+    along, y, present = along[order], data.y[order], weight[order] > 0
+    new = present & jnp.append(True, (along[1:] != along[:-1]) | (y[1:] != y[:-1]))
+    distinct = jnp.zeros(data.n_classes, jnp.int32).at[y].add(new)
+    return unpermute(jnp.cumsum(new) % n_folds, order), distinct[data.y] > 1
+
+
+class Calibrated(Wrapper[CalibratedModel]):
+    """Turn the scores of `learner` into probabilities, by Platt's sigmoid.
+
+    The sigmoids, one for each score, are fitted on scores of held-out rows, and applied to a
+    model of all the rows. The folds are stratified and need no key. A class with one distinct row
+    is never held out. ``predict`` is the class of highest probability.
+
+    The gradient passes through every fold's fit and through the sigmoids, with the folds fixed.
+
+    Args:
+        learner: A classifier.
+        cv: The number of folds.
+        classes: The labels, or their count. Needed when y is traced.
+        class_weight: Weights that the probabilities should reflect too. Those of `learner` move
+            only its scores.
+
+    Example:
+        >>> X, y = jnp.arange(20.0)[:, None], [0] * 10 + [1] * 10
+        >>> model = jl.Calibrated(jl.SVC()).fit(X, y)
+        >>> print(model.predict_proba([[2.0], [17.0]]).round(1))
+        [[0.9 0.1]
+         [0.1 0.9]]
+
+    Platt, *Probabilistic outputs for support vector machines* (1999).
+    """
+
+    cv: int = static(default=5)
+
+    def __check_init__(self) -> None:
+        require_count("cv", self.cv, least=2)
+
+    def _fit(self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]) -> CalibratedModel:
+        fold, spare = _deal_folds(data, self.cv, self._is_precomputed)
+
+        def fit_fold(scores: Array, item: tuple[Array, Any]) -> tuple[Array, ClassifierModel]:
+            held_out = fold == item[0]
+            weight = data.weight * ~((held_out & spare) | is_failure(fault))
+            model = fit_traced(self.learner, data.replace(weight=weight), item[1])
+            own = model._class_scores(data.X).reshape(scores.shape)
+            return jnp.where(held_out[:, None], own, scores), model
+
+        # The last fold holds nothing out, so one program fits the final model too.
+        folds = jnp.arange(self.cv + 1)
+        classes = jnp.arange(int(data.n_classes == 2), data.n_classes)
+        blank = jnp.zeros((len(fold), len(classes)), data.X.dtype)
+        scores, models = lax.scan(fit_fold, blank, (folds, part_keys(key, len(folds))))
+        slope, shift = jax.vmap(fit_sigmoid, (1, 0, None))(
+            scores, classes[:, None] == data.y[None], data.weight
+        )
+        return CalibratedModel(
+            jax.tree.map(lambda leaf: leaf[-1], models),
+            slope,
+            shift,
+            data.class_totals > 0,
+            info=joint_info(models.info, jnp.full(len(folds), ~is_failure(fault))),
+        )

@@ -1,0 +1,139 @@
+"""Any number of classes from a classifier of two."""
+
+import abc
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxlearn.compose.wrapper import Wrapper, joint_info, part_keys, weigh_classes
+from jaxlearn.core.batching import map_members
+from jaxlearn.core.blocks import map_blocks, take
+from jaxlearn.core.data import Data
+from jaxlearn.core.learner import Fitted, fit_traced
+from jaxlearn.core.model import ClassifierModel
+from jaxlearn.core.status import Status, flag, is_failure, worst
+from jaxlearn.solvers import pairs
+
+_SCORES_PER_BLOCK = 1 << 23
+
+
+class _ReducedModel(ClassifierModel):
+    """Classifiers of two classes that answer together.
+
+    Attributes:
+        models: The classifiers, stacked as if by ``vmap``.
+        present: Which classes had weight. The others are never predicted.
+    """
+
+    models: ClassifierModel
+    present: Bool[Array, " k"]
+
+    @abc.abstractmethod
+    def _combine(self, scores: Float[Array, "parts n"]) -> Float[Array, "n k"]: ...
+
+    def _decision_function(self, X: Array) -> Array:
+        def score(rows: Array) -> Array:
+            scores = map_members(lambda model: model._class_scores(rows), self.models)
+            return scores[0] if len(self.present) == 2 else self._combine(scores)
+
+        return map_blocks(score, X, max(1, _SCORES_PER_BLOCK // len(self.models.info.status)))
+
+    def _trimmed(self) -> Self:
+        return self.replace(models=self.models._trimmed())
+
+
+class OneVsOneModel(_ReducedModel):
+    """A fitted `OneVsOne`. Its `models` are stacked by pair, and favour the pair's higher class."""
+
+    def _combine(self, scores: Array) -> Array:
+        return pairs.tally(-scores, self.present)
+
+
+class OneVsRestModel(_ReducedModel):
+    """A fitted `OneVsRest`. Its `models` are stacked by class; two classes need only one."""
+
+    def _combine(self, scores: Array) -> Array:
+        present = self.present[:, None]
+        lowest = jnp.min(jnp.where(present, scores, jnp.inf), axis=0, keepdims=True)
+        return jnp.where(present, scores, lowest - 1).T
+
+
+class _Reduction(Wrapper[Fitted]):
+    def _binary(self, data: Data, fault: Int[Array, ""]) -> tuple[Any, Data]:
+        """The learner of two classes and its data, with no weight at all after a fault."""
+        learner, weight = weigh_classes(self.learner, data.y, data.weight)
+        return learner, data.replace(weight=weight * ~is_failure(fault))
+
+    @staticmethod
+    def _parts(models: Any, present: Array, needed: Array, fault: Array) -> dict[str, Any]:
+        info = joint_info(models.info, needed & ~is_failure(fault))
+        status = worst(info.status, flag(Status.ONE_CLASS, jnp.sum(present) < 2))
+        return {"models": models, "present": present, "info": info.replace(status=status)}
+
+
+class OneVsOne(_Reduction[OneVsOneModel]):
+    """Fit `learner` to each pair of classes, and let the pairs vote.
+
+    A class's score is its votes, plus a squashed sum of its pairs' scores that breaks ties. The
+    gradient is that of `learner`, with the votes held fixed. Defaults that depend on data are
+    resolved once, on all rows.
+
+    Args:
+        learner: A classifier. `SVC` and `LSSVC` do this themselves, and faster.
+        classes: The labels, or their count. Needed when y is traced.
+        class_weight: A dict by label, a number for each class, or "balanced".
+
+    Example:
+        >>> X, y = [[0.0], [1.0], [4.0], [5.0], [8.0], [9.0]], [-1, -1, 3, 3, 7, 7]
+        >>> jl.OneVsOne(jl.SVC(C=10.0)).fit(X, y).predict([[0.5], [4.5], [8.5]])
+        array([-1,  3,  7])
+    """
+
+    def _fit(self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]) -> OneVsOneModel:
+        learner, data = self._binary(data, fault)
+        split = pairs.split_into_pairs(data)
+
+        def fit_pair(item: tuple[pairs.Pairs, Any, Any]) -> ClassifierModel:
+            pair, (lower, higher), own_key = item
+            if self._is_precomputed:  # Its columns are tied to all the rows.
+                X, y, weight = data.X, data.y, data.weight * ((data.y == lower) | (data.y == higher))
+            else:
+                X, y, weight = take((data.X, data.y, data.weight), pair.rows)
+                weight *= jnp.arange(len(weight)) < pair.size
+            part = Data.labelled(X, (y == higher).astype(jnp.int32), weight, 2)
+            return fit_traced(learner, part, own_key)
+
+        classes = tuple(map(jnp.asarray, pairs.class_pairs(data.n_classes)))
+        models = map_members(fit_pair, (split, classes, part_keys(key, len(split.size))))
+        present = data.class_totals > 0
+        return OneVsOneModel(**self._parts(models, present, pairs.is_contested(present), fault))
+
+
+class OneVsRest(_Reduction[OneVsRestModel]):
+    """Fit `learner` to each class against all the others, and predict the highest score.
+
+    The gradient is that of `learner`.
+
+    Args:
+        learner: A classifier.
+        classes: The labels, or their count. Needed when y is traced.
+        class_weight: A dict by label, a number for each class, or "balanced".
+
+    Example:
+        >>> X, y = [[0.0], [1.0], [4.0], [5.0], [8.0], [9.0]], ["a", "a", "b", "b", "c", "c"]
+        >>> jl.OneVsRest(jl.SVC(C=10.0)).fit(X, y).decision_function([[4.5]]).shape
+        (1, 3)
+    """
+
+    def _fit(self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]) -> OneVsRestModel:
+        learner, data = self._binary(data, fault)
+
+        def fit_class(item: tuple[Array, Any]) -> ClassifierModel:
+            own = (data.y == item[0]).astype(jnp.int32)
+            return fit_traced(learner, Data.labelled(data.X, own, data.weight, 2), item[1])
+
+        classes = jnp.arange(int(data.n_classes == 2), data.n_classes)
+        models = map_members(fit_class, (classes, part_keys(key, len(classes))))
+        present = data.class_totals > 0
+        return OneVsRestModel(**self._parts(models, present, present[classes], fault))

@@ -1,0 +1,55 @@
+"""What the classifiers that wrap another classifier share."""
+
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, PRNGKeyArray
+
+from jaxlearn.core.labels import Labels
+from jaxlearn.core.learner import Classifier, Fitted
+from jaxlearn.core.module import Keyword
+from jaxlearn.core.status import Info, worst
+
+
+def _require_classifier(learner: Any) -> Any:
+    if not isinstance(learner, Classifier):
+        raise ValueError(f"learner must be an unfitted classifier, such as SVC(); got {learner!r}.")
+    return learner
+
+
+class Wrapper(Classifier[Fitted]):
+    """A classifier that fits copies of `learner`. It takes `classes` from it if it has none."""
+
+    learner: Classifier = eqx.field(converter=_require_classifier)
+
+    def _declared_classes(self) -> tuple[Any, ...] | None:
+        return self.classes or self.learner._declared_classes()
+
+    def _resolve(self, X: Array, weight: Array) -> Self:
+        return self.replace(learner=self.learner._resolve(X, weight))
+
+    def _on_indices(self, labels: Labels) -> Self:
+        return super()._on_indices(labels).replace(learner=self.learner._on_indices(labels))
+
+    @property
+    def _is_precomputed(self) -> bool:
+        return self.learner._is_precomputed
+
+
+def weigh_classes(learner: Classifier, y: Array, weight: Array) -> tuple[Classifier, Array]:
+    """Move weights by class onto the rows, for a learner that will see only two merged classes."""
+    if isinstance(learner.class_weight, Keyword | None):
+        return learner, weight
+    return learner.replace(class_weight=None), weight * learner.class_weight[y]
+
+
+def part_keys(key: PRNGKeyArray | None, count: int) -> PRNGKeyArray | None:
+    """A key for each part, if there is one to split."""
+    return None if key is None else jax.random.split(key, count)
+
+
+def joint_info(parts: Info, needed: Bool[Array, " parts"]) -> Info:
+    """The diagnostics of stacked parts, of which only those `needed` count."""
+    return Info(worst(parts.status * needed), jnp.sum(parts.n_iter * needed, dtype=jnp.int32))

@@ -1,0 +1,102 @@
+"""Passes over rows in blocks, so that scratch memory follows the block and not the data."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Int, PyTree
+
+from jaxlearn.core.batching import in_any_member
+
+
+def n_rows(rows: PyTree) -> int:
+    """The length of the leading axis that the leaves of `rows` share."""
+    return len(jax.tree.leaves(rows)[0])
+
+
+def round_up(size: Any, multiple: int) -> Any:
+    """The least multiple of `multiple` that holds `size`."""
+    return (size + multiple - 1) // multiple * multiple
+
+
+def bucket(size: int, smallest: int = 256) -> int:
+    """The least `smallest` times a power of two that holds `size`: few shapes, few programs."""
+    return smallest << max(0, (size - 1) // smallest).bit_length()
+
+
+def take(rows: PyTree, index: Int[Array, "..."]) -> PyTree:
+    """The rows at `index`, which must be in range, from every leaf."""
+    return jax.tree.map(lambda leaf: jnp.take(leaf, index, axis=0, mode="clip"), rows)
+
+
+def pad_rows(rows: PyTree, size: int, mode: str = "constant") -> PyTree:
+    """Lengthen every leaf to `size` rows."""
+
+    def pad(leaf: Array) -> Array:
+        return jnp.pad(leaf, [(0, size - len(leaf))] + [(0, 0)] * (leaf.ndim - 1), mode)
+
+    return jax.tree.map(pad, rows)
+
+
+def selected_first(mask: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Int[Array, ""]]:
+    """The stable order that puts the rows of `mask` first, and their number. It needs no sort."""
+    position = jnp.arange(len(mask), dtype=jnp.int32)
+    rank = jnp.cumsum(mask, dtype=jnp.int32)
+    count = rank[-1]
+    place = jnp.where(mask, rank - 1, count + position - rank)
+    return unpermute(position, place), count
+
+
+def unpermute(values: Array, order: Int[Array, " n"]) -> Array:
+    """The array whose rows at the permutation `order` are `values`."""
+    return jnp.zeros_like(values).at[order].set(values, unique_indices=True, mode="clip")
+
+
+def fold_blocks(
+    step: Callable[[Any, Any], tuple[Any, Any]],
+    carry: Any,
+    rows: PyTree,
+    size: int,
+    count: Int[Array, ""] | None = None,
+) -> tuple[Any, Any]:
+    """Scan `step` over blocks of `size` rows. Every differentiable blocked pass comes here.
+
+    The last block is filled with copies of the last row. Blocks that lie wholly past `count` may
+    be skipped, which leaves the carry alone and gives zeros. Reverse mode computes each block
+    again instead of storing it.
+    """
+    n_blocks = -(-n_rows(rows) // size)
+    rows = pad_rows(rows, n_blocks * size, "edge")
+    if n_blocks == 1:
+        carry, result = jax.checkpoint(step)(carry, rows)
+        return carry, jax.tree.map(lambda leaf: leaf[None], result)
+    blocks = jax.tree.map(lambda leaf: leaf.reshape(n_blocks, size, *leaf.shape[1:]), rows)
+    step = jax.jit(step)  # One trace serves both the shapes of a skipped block and the loop.
+
+    def skip(carry: Any, block: Any) -> tuple[Any, Any]:
+        shapes = jax.eval_shape(step, carry, block)[1]
+        return carry, jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+
+    def visit(carry: Any, item: tuple[Array, Any]) -> tuple[Any, Any]:
+        start, block = item
+        if count is None:
+            return step(carry, block)
+        return lax.cond(in_any_member(start < count), step, skip, carry, block)
+
+    starts = jnp.arange(n_blocks, dtype=jnp.int32) * size
+    return lax.scan(jax.checkpoint(visit, prevent_cse=False), carry, (starts, blocks))
+
+
+def map_blocks(
+    function: Callable[[Any], Any], rows: PyTree, limit: int, count: Int[Array, ""] | None = None
+) -> Any:
+    """Apply a row-wise `function` to at most `limit` rows at a time, and join the results.
+
+    Results for the rows from `count` on are unspecified.
+    """
+    n = n_rows(rows)
+    size = -(-n // -(-n // limit))  # Equal blocks waste the least on padding.
+    _, results = fold_blocks(lambda _, block: (None, function(block)), None, rows, size, count)
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:n], results)

@@ -1,0 +1,92 @@
+"""Training data as compiled code sees it, and the checks that it passes there."""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxlearn.core.blocks import selected_first
+from jaxlearn.core.module import Module, is_traced, static
+from jaxlearn.core.status import Status, flag, worst
+
+# An absent row this many times larger than any present one is padding, and could overflow.
+_WILD = 1e3
+
+
+class Data(Module):
+    """Features, weights, and either real targets, class indices or nothing.
+
+    Attributes:
+        n_classes: The number of classes, or 0 if `y` is no class index.
+        by_class: The stable order that sorts the rows by class.
+        pair_size: A bound on the rows of any two classes together.
+    """
+
+    X: Float[Array, "n d"]
+    y: Any
+    weight: Float[Array, " n"]
+    by_class: Int[Array, " n"] | None = None
+    n_classes: int = static(default=0)
+    pair_size: int = static(default=0)
+
+    @classmethod
+    def labelled(cls, X: Any, index: Any, weight: Any, n_classes: int) -> "Data":
+        """Data for a classifier. A row with index -1 is counted in the first class."""
+        pair_size = len(index)
+        if not is_traced(index):
+            known = np.maximum(index, 0).astype(np.min_scalar_type(n_classes))
+            by_class: Any = np.argsort(known, kind="stable").astype(np.int32)
+            pair_size = _pair_size(np.bincount(known, minlength=n_classes))
+        elif n_classes == 2:
+            by_class = selected_first(index <= 0)[0]
+        else:
+            by_class = jnp.argsort(jnp.maximum(index, 0)).astype(jnp.int32)
+        return cls(X, index, weight, by_class, n_classes, pair_size)
+
+    @property
+    def class_totals(self) -> Float[Array, " k"]:
+        """The weight of each class."""
+        return jnp.zeros(self.n_classes, self.weight.dtype).at[self.y].add(self.weight)
+
+
+def _pair_size(sizes: np.ndarray) -> int:
+    """A coarse bound on the two largest classes, so that other labels seldom compile again."""
+    n = int(sizes.sum())
+    if n <= 1024:
+        return n
+    size = 2.2 * n / len(sizes)
+    while size < np.sort(sizes)[-2:].sum():
+        size *= 1.5
+    return min(n, math.ceil(size))
+
+
+def screen(data: Data) -> tuple[Data, Int[Array, ""]]:
+    """Find what is wrong with `data`, and make its absent and faulty rows harmless."""
+    X, y, weight = lax.stop_gradient((data.X, data.y, data.weight))
+    usable = (weight >= 0) & (weight < jnp.inf)
+    present = usable & (weight > 0)
+    size = jnp.sum(jnp.abs(X), axis=1)
+    faults = [
+        flag(Status.BAD_WEIGHT, ~jnp.all(usable)),
+        flag(Status.NO_WEIGHT, ~jnp.any(present)),
+        flag(Status.NAN_IN_X, jnp.any(present & jnp.isnan(size))),
+        flag(Status.INFINITY_IN_X, jnp.any(present & jnp.isinf(size))),
+    ]
+    sound = present & jnp.isfinite(size)
+    tame = jnp.isfinite(size) & (size / _WILD <= jnp.max(jnp.where(sound, size, 0)))
+    stand_in = jnp.nan_to_num(X[jnp.argmax(sound)], posinf=0, neginf=0)
+    data = data.replace(
+        X=jnp.where(tame[:, None], data.X, stand_in[None]), weight=jnp.where(usable, data.weight, 0)
+    )
+    if data.n_classes:
+        data = data.replace(y=jnp.maximum(y, 0))
+        faults.append(flag(Status.BAD_LABEL, jnp.any(present & (y < 0))))
+        faults.append(flag(Status.ONE_CLASS, jnp.sum(data.class_totals > 0) < 2))
+    elif y is not None:
+        finite = jnp.isfinite(y)
+        faults.append(flag(Status.BAD_TARGET, jnp.any(present & ~finite.reshape(len(y), -1).all(1))))
+        data = data.replace(y=jnp.where(finite, data.y, 0))
+    return data, worst(*faults)

@@ -1,0 +1,99 @@
+"""Squared distances as a matrix product, and when that form can be trusted."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, PyTree
+
+from jaxlearn.core.blocks import fold_blocks, map_blocks, pad_rows, round_up
+
+# The product form is off by a few roundings of the squared norms. Past this norm the error can
+# reach about 500 roundings of a unit distance.
+_LARGEST_SAFE_NORM = 512.0
+_PAIRWISE_ELEMENTS = 1 << 20
+_FEATURES_AT_A_TIME = 8
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """``a @ b`` at full precision, which GPUs and TPUs do not give by default."""
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def inner_products(A: Float[Array, "n d"], B: Float[Array, "m d"]) -> Float[Array, "n m"]:
+    """``A @ B.T`` at full precision."""
+    return lax.dot_general(A, B, (((1,), (1,)), ((), ())), precision=lax.Precision.HIGHEST)
+
+
+def safe_sqrt(squared: Array) -> Array:
+    """A square root whose derivative at 0 is 0, as a distance between equal rows needs."""
+    zero = squared <= 0
+    return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, squared)))
+
+
+def pairwise(
+    function: Callable[[Array, Array], Array], A: Float[Array, "n d"], B: Float[Array, "m e"]
+) -> Float[Array, "n m"]:
+    """`function` on every pair of rows, without an n×m×d array."""
+    against_all = jax.vmap(jax.vmap(function, (None, 0)), (0, None))
+    return map_blocks(lambda rows: against_all(rows, B), A, max(1, _PAIRWISE_ELEMENTS // B.size))
+
+
+def sum_over_features(
+    term: Callable[..., Array], A: Float[Array, "n d"], B: Float[Array, "m d"], scale: Array
+) -> Float[Array, "n m"]:
+    """``term(difference, scale)`` summed over the features of every pair of rows.
+
+    A few features are added at a time to the whole n×m block. That vectorises, and is ten times
+    faster on a CPU than a sum along each pair.
+    """
+
+    def add(total: Array, features: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        for a, b, own_scale in zip(*features, strict=True):
+            total += term(a[:, None] - b[None, :], own_scale)
+        return total, None
+
+    width = A.shape[1]
+    size = -(-width // -(-width // _FEATURES_AT_A_TIME))
+    features = pad_rows((A.T, B.T, jnp.broadcast_to(scale, width)), round_up(width, size))
+    return fold_blocks(add, jnp.zeros((len(A), len(B)), A.dtype), features, size)[0]
+
+
+class Centred(NamedTuple):
+    """Rows as given, the same rows centred and scaled, and the squared norms of those.
+
+    `scaled` carries a further factor of √2, so that its products need no doubling.
+    """
+
+    raw: Float[Array, "n d"]
+    scaled: Float[Array, "n d"]
+    norm: Float[Array, " n"]
+
+
+def centre_rows(
+    X: Float[Array, "n d"], Z: Float[Array, "m d"], scale: Float[Array, "..."]
+) -> PyTree[Centred]:
+    """Prepare two sets of rows for `squared_distances`, with each feature times `scale`."""
+    centre = lax.stop_gradient(jnp.mean(Z, axis=0, keepdims=True))
+
+    def prepare(rows: Array) -> Centred:
+        scaled = (rows - centre) * jnp.reshape(math.sqrt(2) * scale, (1, -1))
+        return Centred(rows, scaled, jnp.sum(scaled * scaled, axis=1) / 2)
+
+    return prepare(X), prepare(Z)
+
+
+def squared_distances(A: Centred, B: Centred) -> Float[Array, "n m"]:
+    """All squared distances, by one matrix product. See `product_form_cancels`."""
+    return (A.norm[:, None] - inner_products(A.scaled, B.scaled)) + B.norm[None, :]
+
+
+def product_form_cancels(A: Centred, B: Centred) -> Bool[Array, ""]:
+    """Whether `squared_distances` may lose distances near 1, so that differences must be taken.
+
+    That needs a row on each side that is far from the centre: two rows cannot be close otherwise.
+    """
+    return ~jnp.all(A.norm <= _LARGEST_SAFE_NORM) & ~jnp.all(B.norm <= _LARGEST_SAFE_NORM)

@@ -1,0 +1,155 @@
+"""The one loop driver: caps, exits on NaN, histories, and the chunks of a plain call."""
+
+import abc
+import contextlib
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxlearn.core.batching import map_members, one_by_one_on_cpu
+from jaxlearn.core.status import Info, Status, flag, is_failure, worst
+
+_HISTORY = 32
+_SECONDS_PER_CHUNK = 0.25
+UNLIMITED = np.int32(np.iinfo(np.int32).max)
+
+
+class Iterate(NamedTuple):
+    """Where one run stands.
+
+    Attributes:
+        values: The algorithm's own state.
+        status: `RUNNING`, or how it ended.
+        n_iter: Iterations so far. A step may take many, and the cap counts these.
+        distance: How far it is from convergence. NaN ends the run.
+    """
+
+    values: Any
+    status: Int[Array, ""]
+    n_iter: Int[Array, ""]
+    distance: Float[Array, ""]
+
+
+class Task(Protocol):
+    """A PyTree that holds one or more independent runs' inputs: sub-problems, restarts, folds."""
+
+    @property
+    @abc.abstractmethod
+    def max_iter(self) -> int:
+        """The cap on each run's iterations."""
+
+    @abc.abstractmethod
+    def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
+        """Advance the run numbered `member`."""
+
+
+class Runs(NamedTuple):
+    """The iterates of a task, stacked, with their histories."""
+
+    now: Iterate
+    n_steps: Int[Array, " runs"]
+    history: Float[Array, "runs steps"]
+
+    @classmethod
+    def begin(cls, now: Iterate, fault: Int[Array, ""]) -> "Runs":
+        """Start from stacked iterates. After a `fault` in the input, no run takes a step."""
+        now = now._replace(status=jnp.where(is_failure(fault), fault, now.status))
+        history = jnp.full((len(now.status), _HISTORY), jnp.nan, now.distance.dtype)
+        return cls(now, jnp.zeros_like(now.n_iter), history)
+
+    @property
+    def info(self) -> Info:
+        """The gravest status, the total of iterations, and the worst distance after each step."""
+        history = jnp.nanmax(self.history, axis=-2)
+        n_iter = jnp.sum(self.now.n_iter, axis=-1, dtype=jnp.int32)
+        return Info(jnp.max(self.now.status, axis=-1), n_iter, history)
+
+
+def _step(task: Task, member: Array, run: Runs) -> Runs:
+    now = task.step(member, run.now)
+    # A step that makes no iteration counts as one, so that every loop ends.
+    spent = jnp.maximum(now.n_iter, run.n_steps + 1) >= task.max_iter
+    status = jnp.where(_running(now) & spent, flag(Status.MAX_ITER), now.status)
+    status = worst(status, flag(Status.OVERFLOW, jnp.isnan(now.distance)))
+    history = run.history.at[jnp.minimum(run.n_steps, _HISTORY - 1)].set(now.distance)
+    return Runs(now._replace(status=status), run.n_steps + 1, history)
+
+
+def _running(now: Iterate) -> Any:
+    return now.status == Status.RUNNING.value
+
+
+@one_by_one_on_cpu
+def _advance(task: Task, runs: Runs, n_steps: Int[Array, " runs"]) -> Runs:
+    def advance_one(item: tuple[Array, Runs, Array]) -> Runs:
+        member, start, allowed = item
+
+        def unfinished(run: Runs) -> Bool[Array, ""]:
+            return _running(run.now) & (run.n_steps - start.n_steps < allowed)
+
+        return lax.while_loop(unfinished, lambda run: _step(task, member, run), start)
+
+    return map_members(advance_one, (jnp.arange(len(n_steps), dtype=jnp.int32), runs, n_steps))
+
+
+@jax.jit
+def advance(task: Task, runs: Runs, n_steps: Any) -> Runs:
+    """Take up to `n_steps` steps, one number or one for each run. Gradients do not pass."""
+    return _advance(*lax.stop_gradient((task, runs)), jnp.broadcast_to(n_steps, runs.n_steps.shape))
+
+
+def _count_lanes(runs: Runs) -> int:
+    """Steps of many tiny operations leave the other CPU cores idle, so runs share them out."""
+    if any(device.platform != "cpu" for device in runs.n_steps.devices()):
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(len(runs.n_steps), cores or 1, 8)
+
+
+def _advance_in_lanes(task: Task, runs: Runs, n_steps: int, lanes: int) -> Runs:
+    lane_of = np.arange(len(runs.n_steps)) % lanes
+    # These settings belong to a thread, and a new one would not inherit them.
+    x64, device = jax.enable_x64.value, jax.default_device.value
+
+    def drive(lane: int) -> Runs:
+        allowed = np.where(lane_of == lane, n_steps, 0).astype(np.int32)
+        with jax.enable_x64(x64), jax.default_device(device):
+            return jax.block_until_ready(advance(task, runs, allowed))
+
+    def merge(*versions: Array) -> Array:
+        merged = np.array(versions[0])
+        for lane in range(1, lanes):
+            merged[lane::lanes] = np.asarray(versions[lane])[lane::lanes]
+        return jax.device_put(merged, versions[0].sharding if versions[0].committed else None)
+
+    if lanes == 1:
+        return drive(0)
+    with ThreadPoolExecutor(lanes) as pool:
+        return jax.tree.map(merge, *pool.map(drive, range(lanes)))
+
+
+def run_in_chunks(task: Task, runs: Runs, progress: str | None) -> Runs:
+    """Finish concrete runs a fraction of a second at a time, which lets Ctrl-C and a bar work."""
+    lanes, n_steps = _count_lanes(runs), 1
+    with contextlib.ExitStack() as stack:
+        bar = None
+        if progress is not None:
+            from tqdm.auto import tqdm
+
+            bar = stack.enter_context(tqdm(desc=progress))
+        while np.any(np.asarray(runs.now.status) == Status.RUNNING):
+            began = time.perf_counter()
+            runs = _advance_in_lanes(task, runs, n_steps, lanes)
+            fitting = n_steps * _SECONDS_PER_CHUNK / (time.perf_counter() - began)
+            n_steps = int(np.clip(fitting, 1, 8 * n_steps))
+            if bar is not None:
+                bar.set_postfix(distance=float(np.max(runs.now.distance)), refresh=False)
+                bar.update(int(np.sum(runs.now.n_iter)) - bar.n)
+    return runs

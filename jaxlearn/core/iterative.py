@@ -1,0 +1,143 @@
+"""Learners that iterate: ``init``, ``step`` and ``finish``, and the ``fit`` that drives them."""
+
+import abc
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from jaxlearn.core.data import Data
+from jaxlearn.core.driver import UNLIMITED, Iterate, Runs, advance, run_in_chunks
+from jaxlearn.core.learner import Call, Fitted, Learner, Schema, explain, present, stamp
+from jaxlearn.core.module import Module, is_traced, static
+from jaxlearn.core.status import Info
+
+
+class State(Module):
+    """A fit in progress."""
+
+    runs: Runs
+    schema: Schema = static()
+    shape: tuple[int, ...] = static()
+
+    @property
+    def info(self) -> Info:
+        """Diagnostics so far. The status is `RUNNING` until there is no step left to take."""
+        return self.runs.info
+
+    def __repr__(self) -> str:
+        return f"State({self.info!r})"
+
+
+class IterativeLearner(Learner[Fitted]):
+    """A learner whose fit is a loop. A subclass supplies a `Task`, its start and its end."""
+
+    @abc.abstractmethod
+    def _task(self, data: Data) -> Any:
+        """What the steps read. Gradients reach the model through it, and never through steps."""
+
+    @abc.abstractmethod
+    def _start(self, task: Any, key: PRNGKeyArray | None, warm: Any) -> Iterate:
+        """The stacked iterates that the runs start from."""
+
+    @abc.abstractmethod
+    def _warm(self, model: Fitted, data: Data) -> Any:
+        """What `_start` needs from an earlier model."""
+
+    @abc.abstractmethod
+    def _finish(self, task: Any, runs: Runs) -> Fitted: ...
+
+    def _fit(self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]) -> Fitted:
+        task = self._task(data)
+        runs = Runs.begin(self._start(lax.stop_gradient(task), key, None), fault)
+        return self._finish(task, advance(task, runs, UNLIMITED))
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        key: PRNGKeyArray | None = None,
+        warm_start: Fitted | None = None,
+        progress: bool = False,
+    ) -> Fitted:
+        """Train on the rows of `X` and return the model.
+
+        Args:
+            X: An array, nested lists or a data frame, with shape (rows, features).
+            y: Labels or targets.
+            sample_weight: Weight 0 is an absent row, and weight 2 a repeated one.
+            key: A JAX random key. Learners that are not random ignore it.
+            warm_start: A model of this kind to start from. It changes the time, not the answer.
+            progress: Show a bar in a plain call. It needs tqdm.
+
+        Raises:
+            ValueError: For bad input, in a plain call. Under a trace, ``model.info`` says so.
+        """
+        call = self._call(X, y, sample_weight)
+        task, fault, runs = self._begin(call, key, warm_start)
+        if is_traced(task, runs):
+            runs = advance(task, runs, UNLIMITED)
+        else:
+            runs = run_in_chunks(task, runs, type(self).__name__ if progress else None)
+        return present(_finish(call.learner, task, runs, fault, call.data.X.shape[1]), call)
+
+    def init(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        key: PRNGKeyArray | None = None,
+        warm_start: Fitted | None = None,
+    ) -> State:
+        """The state before the first step. The arguments are those of `fit`."""
+        call = self._call(X, y, sample_weight)
+        *_, runs = self._begin(call, key, warm_start)
+        state = State(runs, call.schema, call.data.X.shape)
+        if not is_traced(runs):
+            explain(state.info.status, call, stacklevel=2)
+        return state
+
+    def step(self, state: State, X: Any, y: Any = None, *, sample_weight: Any = None) -> State:
+        """Take one step, on the data that `init` saw. A finished state stays as it is."""
+        task, _ = _prepare(*self._resume(state, X, y, sample_weight)[:2])
+        return state.replace(runs=advance(task, state.runs, np.int32(1)))
+
+    def finish(self, state: State, X: Any, y: Any = None, *, sample_weight: Any = None) -> Fitted:
+        """The model of `state`. Gradients are those of `fit`, once the state has converged."""
+        call = self._resume(state, X, y, sample_weight)
+        task, fault = _prepare(call.learner, call.data)
+        return present(_finish(call.learner, task, state.runs, fault, state.shape[1]), call)
+
+    def _begin(self, call: Call, key: PRNGKeyArray | None, earlier: Fitted | None) -> tuple:
+        warm = None if earlier is None else self._warm(earlier, call.data)
+        return _begin(call.learner, call.data, key, lax.stop_gradient(warm))
+
+    def _resume(self, state: State, X: Any, y: Any, sample_weight: Any) -> Call:
+        call = self._call(X, y, sample_weight, state.schema)
+        if call.data.X.shape != state.shape:
+            raise ValueError(f"X has shape {call.data.X.shape}, but init saw {state.shape}.")
+        return call
+
+
+@jax.jit
+def _prepare(learner: IterativeLearner, data: Data) -> tuple[Any, Int[Array, ""]]:
+    learner, data, fault = learner._admit(data)
+    return learner._task(data), fault
+
+
+@jax.jit
+def _begin(learner: IterativeLearner, data: Data, key: Any, warm: Any) -> tuple[Any, Array, Runs]:
+    task, fault = _prepare(learner, data)
+    return task, fault, Runs.begin(learner._start(lax.stop_gradient(task), key, warm), fault)
+
+
+@jax.jit(static_argnames="n_features")
+def _finish(
+    learner: IterativeLearner[Fitted], task: Any, runs: Runs, fault: Array, n_features: int
+) -> Fitted:
+    return stamp(learner._finish(task, runs), fault, n_features)

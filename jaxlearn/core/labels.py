@@ -1,0 +1,143 @@
+"""The user's class labels, and the indices 0…k-1 that stand for them in compiled code."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxlearn.core.inputs import per_row, series_values
+from jaxlearn.core.module import is_traced
+from jaxlearn.core.status import Status
+
+
+def as_classes(classes: Any) -> tuple[Any, ...] | None:
+    """The converter of the `classes` setting: a sequence, or a count that means 0…k-1."""
+    if classes is None:
+        return None
+    if isinstance(classes, int | np.integer):
+        classes = range(classes)
+    values = tuple(series_values(classes).tolist())
+    if len(values) < 2 or len(set(values)) < len(values):
+        raise ValueError(f"classes must be two or more distinct labels; got {list(values)}.")
+    return values
+
+
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    """The classes in order, with the dtype that they came in. Hashable, so it can be static."""
+
+    values: tuple[Any, ...]
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, values: Any, like: Any = None) -> "Labels":
+        """Labels from a sequence, in the dtype of the array `like` if that holds them exactly."""
+        array = np.asarray(values)
+        if like is not None and {array.dtype.kind, like.dtype.kind} <= set("biuf"):
+            with np.errstate(invalid="ignore"):
+                cast = array.astype(like.dtype)
+            array = cast if np.allclose(cast, array, rtol=1e-7, atol=0) else array
+        return cls(tuple(array.tolist()), array.dtype)
+
+    @property
+    def array(self) -> np.ndarray:
+        """The classes as an array."""
+        return np.array(self.values, self.dtype)
+
+    def _for_jax(self) -> np.ndarray | None:
+        """The classes in a dtype that JAX has, if one holds them all."""
+        if self.dtype.kind not in "biuf":
+            return None
+        dtype = jax.dtypes.canonicalize_dtype(self.dtype)
+        held = self.array.astype(dtype)
+        return held if np.array_equal(held, self.array) else None
+
+    def index(self, y: Any) -> Any:
+        """The position of each label among the classes, or -1."""
+        if not is_traced(y):
+            known = {label: position for position, label in enumerate(self.values)}
+            present = ~_is_missing(y)
+            distinct, inverse = _distinct(y[present], return_inverse=True)
+            index = np.full(len(y), -1, np.int32)
+            index[present] = np.array([known.get(v, -1) for v in distinct.tolist()], int)[inverse]
+            return index
+        classes = self._for_jax()
+        if classes is None:
+            raise ValueError(
+                f"y is traced, so it cannot hold the classes {list(self.values)}. Pass indices "
+                "as y, with classes=<their count>."
+            )
+        matches = y[:, None] == classes[None]
+        return jnp.max(jnp.where(matches, jnp.arange(len(classes), dtype=jnp.int32)[None], -1), 1)
+
+    def decode(self, index: Any) -> Any:
+        """The labels at `index`. Index -1 gives a label that is none of the classes."""
+        if not is_traced(index):
+            index = np.asarray(index)
+            return (_with_outsider(self.array) if (index < 0).any() else self.array)[index]
+        classes = self._for_jax()
+        if classes is None:
+            raise ValueError(
+                f"JAX cannot hold the labels {list(self.values)}, so predict cannot be traced. "
+                "Use predict_index, and look the result up in model.classes."
+            )
+        return jnp.asarray(_with_outsider(classes))[index]
+
+
+def _with_outsider(classes: np.ndarray) -> np.ndarray:
+    """`classes` and then one more value: NaN, None, or the first of -1, -2, … that is no class."""
+    if classes.dtype.kind == "f":
+        return np.append(classes, classes.dtype.type(np.nan))
+    if classes.dtype.kind not in "biu":
+        return np.array([*classes.tolist(), None], object)
+    outsider = next(value for value in range(-1, -len(classes) - 2, -1) if value not in classes)
+    return np.array([*classes.tolist(), outsider], np.int64)
+
+
+def _is_missing(y: np.ndarray) -> np.ndarray:
+    if y.dtype == object:
+        return np.array([label is None or label != label for label in y], bool)
+    return ~np.isfinite(y) if y.dtype.kind == "f" else np.zeros(len(y), bool)
+
+
+def _distinct(y: np.ndarray, **options: Any) -> Any:
+    try:
+        return np.unique(y, **options)
+    except TypeError as error:
+        raise ValueError(f"y mixes labels of different types ({error}).") from error
+
+
+def _find_labels(y: np.ndarray) -> Labels:
+    missing = _is_missing(y)
+    classes = _distinct(y[~missing])
+    if len(classes) < 2:
+        raise ValueError((Status.BAD_LABEL if missing.any() else Status.ONE_CLASS).message)
+    if classes.dtype == object and not isinstance(classes[0], str):
+        classes = np.array(classes.tolist())
+    if classes.dtype.kind == "f" and (classes % 1).any() and len(classes) > max(2, len(y) // 2):
+        raise ValueError(
+            f"y looks continuous: it has {len(classes)} different values in {len(y)} rows. Use a "
+            "regressor, or list the labels in classes=."
+        )
+    return Labels.of(classes)
+
+
+def encode_labels(y: Any, n_rows: int, classes: Labels | tuple | None) -> tuple[Any, Labels]:
+    """The class index of each row, or -1 where its label is missing or unknown, and the classes."""
+    if y is None:
+        raise ValueError("A classifier needs labels: call fit(X, y).")
+    y = per_row(jnp.asarray(y) if is_traced(y) else series_values(y), "y", n_rows)
+    if isinstance(classes, Labels):
+        labels = classes
+    elif classes is not None:
+        labels = Labels.of(classes, like=y)
+    elif is_traced(y):
+        raise ValueError(
+            "y is traced, so its classes cannot be read. Give the learner classes=, as a "
+            "sequence of labels or as a count that means 0…k-1."
+        )
+    else:
+        labels = _find_labels(y)
+    return labels.index(y), labels

@@ -1,0 +1,132 @@
+"""The base classes of fitted models: what every prediction checks, batches and decodes."""
+
+import abc
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxlearn.core.inputs import Names, as_matrix, column_names, require_finite
+from jaxlearn.core.labels import Labels
+from jaxlearn.core.module import Module, frozen, is_float, is_traced, static
+from jaxlearn.core.status import Info, Status
+
+
+class Model(Module):
+    """What ``fit`` returns. A batch of models from ``vmap`` answers for each of its members.
+
+    Attributes:
+        info: How the fit ended.
+        n_features_in: The number of features that it was fitted on.
+        feature_names_in: Their names, if X was a data frame. Frames are then matched by name.
+    """
+
+    info: Info = frozen(kw_only=True)
+    n_features_in: int = static(default=0, kw_only=True)
+    feature_names_in: Names = static(default=None, kw_only=True)
+
+    def _trimmed(self) -> Self:
+        """A concrete model with its spare capacity cut down to a bucket."""
+        return self
+
+    def _for_each_member(self, function: Callable[[Any], Any]) -> Any:
+        for _ in range(self.info.status.ndim):
+            function = jax.vmap(function)
+        return function(self)
+
+    def _answer(self, method: str, X: Any) -> Array:
+        """Run the row-wise method of that name on the user's `X`, compiled and guarded."""
+        dtype = next(leaf.dtype for leaf in jax.tree.leaves(self) if is_float(leaf))
+        matrix = as_matrix(X, dtype=dtype, names=self.feature_names_in)
+        if matrix.shape[1] != self.n_features_in:
+            raise ValueError(
+                f"X has {matrix.shape[1]} features, but the model was fitted on "
+                f"{self.n_features_in} features."
+            )
+        result = _guarded(self, matrix, method)
+        if not is_traced(result):
+            require_finite(matrix, "X", self.feature_names_in or column_names(X))
+        return result
+
+    def __repr__(self) -> str:
+        status = self.info.status
+        if is_traced(status) or status.ndim:
+            return f"{type(self).__name__}(n_features_in={self.n_features_in}, batch={status.shape})"
+        return (
+            f"{type(self).__name__}(n_features_in={self.n_features_in}, "
+            f"status={Status(int(status)).name}, n_iter={int(self.info.n_iter)})"
+        )
+
+
+@functools.partial(jax.jit, static_argnames="method")
+def _guarded(model: Model, X: Array, method: str) -> Array:
+    sound = jnp.isfinite(jnp.sum(X * 0, axis=1))
+    X = jnp.where(sound[:, None], X, 0)
+
+    def answer(member: Model) -> Array:
+        result = getattr(member, method)(X)
+        valid = (sound & ~member.info.failed).reshape(-1, *[1] * (result.ndim - 1))
+        return jnp.where(valid, result, jnp.nan if is_float(result) else -1)
+
+    return model._for_each_member(answer)
+
+
+class RegressorModel(Model):
+    """A model that predicts real values."""
+
+    @abc.abstractmethod
+    def _predict(self, X: Float[Array, "n d"]) -> Array: ...
+
+    def predict(self, X: Any) -> Float[Array, "n ..."]:
+        """The predicted value for each row. Under a trace, bad input gives NaN."""
+        return self._answer("_predict", X)
+
+
+def best_index(scores: Float[Array, "n ..."]) -> Int[Array, " n"]:
+    """The first class with the highest score, or -1 for NaN. One score favours class 1 if positive."""
+    if scores.ndim == 1:
+        return jnp.where(jnp.isnan(scores), -1, scores > 0).astype(jnp.int32)
+    best = jnp.argmax(scores, axis=1).astype(jnp.int32)
+    return jnp.where(jnp.any(jnp.isnan(scores), axis=1), -1, best)
+
+
+class ClassifierModel(Model):
+    """A model that predicts labels."""
+
+    labels: Labels | None = static(default=None, kw_only=True)
+
+    @abc.abstractmethod
+    def _decision_function(self, X: Float[Array, "n d"]) -> Array: ...
+
+    def _class_scores(self, X: Float[Array, "n d"]) -> Array:
+        """One score for two classes, or else one for each class, whatever shape the user chose."""
+        return self._decision_function(X)
+
+    def _predict_index(self, X: Float[Array, "n d"]) -> Int[Array, " n"]:
+        return best_index(self._class_scores(X))
+
+    @property
+    def _labels(self) -> Labels:
+        # The parts of a wrapper are fitted on indices, and have two classes unless they say so.
+        return self.labels or Labels.of(range(2))
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The labels, in the order of the scores."""
+        return self._labels.array
+
+    def decision_function(self, X: Any) -> Float[Array, "n ..."]:
+        """Scores: shape ``(n,)`` and positive for the second of two classes, else ``(n, k)``."""
+        return self._answer("_decision_function", X)
+
+    def predict_index(self, X: Any) -> Int[Array, " n"]:
+        """The position of each predicted label in `classes`. It always traces; bad input gives -1."""
+        return self._answer("_predict_index", X)
+
+    def predict(self, X: Any) -> Any:
+        """The predicted labels, as they were given. Under a trace, JAX must be able to hold them."""
+        return self._labels.decode(self.predict_index(X))

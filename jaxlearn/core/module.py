@@ -1,0 +1,157 @@
+"""The immutable PyTree base class, and the declaration of its fields."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import PyTree
+
+# A Python float when the user writes it, an array or a tracer afterwards.
+Setting = Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Domain:
+    """The values that a continuous setting may take."""
+
+    description: str
+    contains: Callable[[Any], Any]
+    logarithmic: bool = False
+
+
+REAL = Domain("finite", lambda value: abs(value) < np.inf)
+POSITIVE = Domain("positive and finite", lambda value: (value > 0) & (value < np.inf), True)
+POSITIVE_OR_INFINITE = Domain("positive", lambda value: value > 0, True)
+NON_NEGATIVE = Domain(
+    "finite and not negative", lambda value: (value >= 0) & (value < np.inf), True
+)
+
+
+class Module(eqx.Module):
+    """An immutable PyTree: the base of learners, models, kernels and solver states."""
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with the given fields changed."""
+        return dataclasses.replace(self, **changes)
+
+    def __hash__(self) -> int:
+        # `jax.jit(model.predict)` hashes the model, and its arrays have no hash.
+        return id(self)
+
+    def __repr__(self) -> str:
+        changed = (
+            f"{field.name}={_brief(value)}"
+            for field in dataclasses.fields(self)
+            if _brief(value := getattr(self, field.name)) != _brief(field.default)
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def _brief(value: Any) -> str:
+    if not isinstance(value, np.ndarray | jax.Array):
+        return repr(value)
+    if value.ndim == 0 and not is_traced(value):
+        return f"{value.item():.6g}"
+    return f"{value.dtype}{list(value.shape)}"
+
+
+@jax.tree_util.register_static
+class Keyword(str):
+    """A string that may stand in a field of leaves, as ``class_weight="balanced"`` does."""
+
+
+def as_leaves(value: Any) -> Any:
+    """Turn what a user writes for a continuous setting into float leaves."""
+    if isinstance(value, str):
+        return Keyword(value)
+    if isinstance(value, Mapping):
+        return {key: as_leaves(entry) for key, entry in value.items()}
+    if value is None:
+        return None
+    if is_traced(value) or isinstance(value, jax.Array):
+        array = jnp.asarray(value)
+        return array if is_float(array) else array.astype(float)
+    array = np.asarray(value, dtype=float)
+    return array if array.ndim else float(array)
+
+
+def setting(
+    default: Any,
+    domain: Domain,
+    *,
+    trainable: bool = True,
+    scalar: bool = True,
+    keywords: Mapping[str, Any] | None = None,
+    kw_only: bool = False,
+) -> Any:
+    """Declare a continuous setting: a float leaf that ``fit`` checks against `domain`.
+
+    Args:
+        default: The default value. ``None`` stands for one that depends on the data.
+        domain: The values allowed.
+        trainable: False for tolerances and the like, which an optimiser must leave alone.
+        scalar: Whether the setting is a single number.
+        keywords: Strings that are accepted too, and what each stands for.
+        kw_only: Whether it can only be given by name.
+    """
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, str):
+            if value not in (keywords or {}):
+                allowed = "".join(f" or {word!r}" for word in keywords or {})
+                raise ValueError(f"This setting takes a number{allowed}, not {value!r}.")
+            value = (keywords or {})[value]
+        return as_leaves(value)
+
+    metadata = {"domain": domain, "trainable": trainable, "scalar": scalar}
+    return eqx.field(default=default, converter=convert, metadata=metadata, kw_only=kw_only)
+
+
+def frozen(**options: Any) -> Any:
+    """Declare a field whose leaves are never trainable."""
+    return eqx.field(metadata={"trainable": False}, **options)
+
+
+def static(**options: Any) -> Any:
+    """Declare a size, a string or a callable. Each new value compiles a new program."""
+    return eqx.field(static=True, **options)
+
+
+def require_choice(name: str, value: Any, choices: Any) -> None:
+    """Raise unless the static setting `name` is one of `choices`."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def require_count(name: str, value: Any, least: int = 1) -> None:
+    """Raise unless the static setting `name` is an integer of at least `least`."""
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be an integer of at least {least}; got {value!r}.")
+
+
+def is_traced(*trees: PyTree) -> bool:
+    """Whether any leaf belongs to a running JAX transformation."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def is_float(leaf: Any) -> bool:
+    """Whether `leaf` is a float, or an array or tracer of floats."""
+    return isinstance(leaf, float) or jnp.issubdtype(getattr(leaf, "dtype", int), jnp.floating)
+
+
+def cast_floats(tree: PyTree, dtype: Any) -> PyTree:
+    """Give every float leaf one dtype, so that ``1.0`` and ``jnp.float32(1)`` share a program."""
+
+    def cast(leaf: Any) -> Any:
+        if not is_float(leaf):
+            return leaf
+        if not isinstance(leaf, jax.Array):
+            with np.errstate(over="ignore"):
+                return np.asarray(leaf, dtype)
+        return leaf if leaf.dtype == dtype and not leaf.weak_type else leaf.astype(dtype)
+
+    return jax.tree.map(cast, tree)

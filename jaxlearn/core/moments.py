@@ -1,0 +1,25 @@
+"""Weighted statistics in which weight 0 is an absent row and weight 2 a repeated one."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxlearn.core.distances import matmul
+
+
+def weighted_mean(values: Float[Array, "n ..."], weight: Float[Array, " n"]) -> Array:
+    """The mean over rows. It is exact for constant columns, and 0 weight throughout is safe."""
+    total = jnp.sum(weight)
+    anchor = lax.stop_gradient(values[jnp.argmax(weight)])
+    return anchor + matmul(weight / jnp.where(total > 0, total, 1), values - anchor[None])
+
+
+def spread(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, ""]:
+    """The standard deviation of all entries together, in units too large or small to square."""
+    anchor = lax.stop_gradient(values[jnp.argmax(weight), 0])
+    deviation = values - anchor
+    unit = lax.stop_gradient(jnp.max(jnp.abs(deviation) * (weight > 0)[:, None]))
+    deviation = deviation / jnp.where(unit > 0, unit, 1)
+    mean = weighted_mean(jnp.mean(deviation, axis=1), weight)
+    variance = weighted_mean(jnp.mean(jnp.square(deviation - mean), axis=1), weight)
+    return unit * jnp.sqrt(jnp.where(unit > 0, variance, 1))

@@ -1,0 +1,243 @@
+"""The kernel base class, and the sums, products and constants that its operators build."""
+
+import abc
+import operator
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxlearn.core.batching import in_any_member
+from jaxlearn.core.blocks import map_blocks
+from jaxlearn.core.distances import matmul, pairwise
+from jaxlearn.core.inputs import as_matrix, require_finite
+from jaxlearn.core.module import NON_NEGATIVE, Module, Setting, cast_floats, is_traced, setting
+from jaxlearn.core.settings import require_valid_settings
+
+# Whatever `Kernel.embed` made of some rows: a PyTree of arrays with one leading row axis.
+Embedded = Any
+
+
+class Kernel(Module):
+    """A similarity between two points. Subclass it and write `evaluate`; the rest is derived.
+
+    ``kernel(X, Z)`` is the matrix. Kernels add, multiply, and combine with non-negative numbers.
+    Fields are leaves, so gradients reach them. The other methods are hooks for speed.
+
+    Example:
+        >>> class Cauchy(jl.kernels.Kernel):
+        ...     width: float = jl.setting(1.0, jl.POSITIVE)
+        ...
+        ...     def evaluate(self, x, z):
+        ...         return 1 / (1 + jnp.sum((x - z) ** 2) / self.width**2)
+        >>> kernel = 2 * Cauchy() + 1
+        >>> print(kernel([[0.0], [1.0]]))
+        [[3. 2.]
+         [2. 3.]]
+    """
+
+    # Makes NumPy scalars leave `number * kernel` to the kernel.
+    __array_ufunc__: ClassVar[None] = None
+
+    @abc.abstractmethod
+    def evaluate(self, x: Float[Array, " d"], z: Float[Array, " d"]) -> Float[Array, ""]:
+        """The kernel's value on one pair of points."""
+
+    def __call__(self, X: Any, Z: Any = None) -> Float[Array, "n m"]:
+        """The matrix of values between the rows of `X` and of `Z`, which defaults to `X`.
+
+        Settings that depend on data are taken from `Z`, as if it were the training set.
+        """
+        X = as_matrix(X)
+        Z = X if Z is None else as_matrix(Z, "Z", dtype=X.dtype)
+        if X.shape[1] != Z.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} features, but Z has {Z.shape[1]}.")
+        if not is_traced(self, X, Z):
+            require_valid_settings(self)
+            require_finite(X, "X")
+            require_finite(Z, "Z")
+        return _matrix(cast_floats(self, X.dtype), X, Z)
+
+    def resolve(self, X: Any, sample_weight: Any = None) -> Self:
+        """A copy in which the defaults that depend on the training rows are numbers."""
+        X = jnp.asarray(as_matrix(X))
+        weight = jnp.ones(len(X)) if sample_weight is None else jnp.asarray(sample_weight)
+        return self._resolve(X, weight.astype(X.dtype))
+
+    def _resolve(self, X: Float[Array, "n d"], weight: Float[Array, " n"]) -> Self:
+        def resolve(part: Any) -> Any:
+            return part._resolve(X, weight) if isinstance(part, Kernel) else part
+
+        return jax.tree.map(resolve, self, is_leaf=self._is_part)
+
+    def _is_part(self, node: Any) -> bool:
+        return isinstance(node, Kernel) and node is not self
+
+    @property
+    def is_precomputed(self) -> bool:
+        """Whether the columns of X are kernel values against the training rows."""
+        parts = jax.tree.leaves(self, is_leaf=self._is_part)
+        return any(part.is_precomputed for part in parts if isinstance(part, Kernel))
+
+    def landmarks(self, X: Float[Array, "n d"]) -> Array:
+        """What a model keeps of its training rows, and passes to `embed` as `Z`."""
+        return jnp.arange(X.shape[1], dtype=jnp.int32)[:, None] if self.is_precomputed else X
+
+    def embed(self, X: Float[Array, "n d"], Z: Array) -> tuple[Embedded, Embedded]:
+        """Do once per row whatever `gram` would otherwise repeat for every block."""
+        return X, Z
+
+    def gram(self, A: Embedded, B: Embedded, careful: bool) -> Float[Array, "n m"]:
+        """The block of values between embedded rows. `careful` is set when `cancels` holds."""
+        block = pairwise(self.evaluate, A, B)
+        if block.ndim != 2:
+            raise ValueError(
+                f"{type(self).__name__}.evaluate must return one number, not shape "
+                f"{block.shape[2:]}."
+            )
+        return block.astype(A.dtype)
+
+    def cancels(self, A: Embedded, B: Embedded) -> Bool[Array, ""] | bool:
+        """Whether the quick form of `gram` would lose precision on this block."""
+        return False
+
+    def gram_times(self, A: Embedded, B: Embedded, coef: Array, careful: bool) -> Array:
+        """The block of `gram`, times a vector or a matrix."""
+        block = self.gram(A, B, careful)
+        if coef.size == len(coef):
+            # XLA fuses this sum with the kernel's own arithmetic, and would not fuse a product.
+            total = jnp.sum(block * coef.reshape(1, -1), axis=1)
+            return total.reshape(-1, *coef.shape[1:])
+        return matmul(block, coef)
+
+    def diagonal(self, X: Float[Array, "n d"]) -> Float[Array, " n"]:
+        """The value of each training row with itself."""
+        return jax.vmap(self.evaluate)(X, X).astype(X.dtype)
+
+    def __add__(self, other: Any) -> "Kernel":
+        return Sum(self, other)
+
+    def __radd__(self, other: Any) -> "Kernel":
+        return Sum(other, self)
+
+    def __mul__(self, other: Any) -> "Kernel":
+        return Product(self, other)
+
+    def __rmul__(self, other: Any) -> "Kernel":
+        return Product(other, self)
+
+
+def on_block(
+    kernel: Kernel, fetch: Callable[[], tuple[Embedded, Embedded]], coef: Array | None = None
+) -> Array:
+    """One block of the kernel matrix, or its product with `coef`, in a form that does not cancel.
+
+    `fetch` gives the block's rows. It runs inside each branch, so that a branch reads only the
+    arrays that it uses.
+    """
+
+    def compute(careful: bool) -> Array:
+        if coef is None:
+            return kernel.gram(*fetch(), careful)
+        return kernel.gram_times(*fetch(), coef, careful)
+
+    risk = kernel.cancels(*fetch())
+    if isinstance(risk, bool):
+        return compute(risk)
+    return lax.cond(in_any_member(risk), lambda: compute(True), lambda: compute(False))
+
+
+@jax.jit
+def _matrix(kernel: Kernel, X: Array, Z: Array) -> Array:
+    kernel = kernel._resolve(Z, jnp.ones(len(Z), Z.dtype))
+    left, right = kernel.embed(X, kernel.landmarks(Z))
+    return map_blocks(lambda rows: on_block(kernel, lambda: (rows, right)), left, 4096)
+
+
+def _require_kernel(kernel: Any) -> Any:
+    if not isinstance(kernel, Kernel):
+        raise ValueError(
+            f"kernel must be a Kernel object, such as jl.kernels.RBF(gamma=0.5); got {kernel!r}."
+        )
+    return kernel
+
+
+def kernel_field(default: Kernel) -> Any:
+    """Declare a field that holds a kernel."""
+    return eqx.field(default=default, converter=_require_kernel)
+
+
+class Constant(Kernel):
+    """The same `value` for every pair. A number in a sum or a product of kernels becomes one.
+
+    Example:
+        >>> (3.0 * jl.kernels.Linear()).first
+        Constant(value=3.0)
+    """
+
+    value: Setting = setting(1.0, NON_NEGATIVE)
+
+    def evaluate(self, x: Array, z: Array) -> Array:
+        return jnp.asarray(self.value)
+
+    def embed(self, X: Array, Z: Array) -> tuple[Embedded, Embedded]:
+        return jnp.zeros(len(X), X.dtype), jnp.zeros(len(Z), X.dtype)
+
+    def gram(self, A: Embedded, B: Embedded, careful: bool) -> Array:
+        return jnp.full((len(A), len(B)), self.value, A.dtype)
+
+
+def _as_kernel(operand: Any) -> Kernel:
+    return operand if isinstance(operand, Kernel) else Constant(operand)
+
+
+def _reads_features(kernel: Kernel) -> bool:
+    if isinstance(kernel, _Combination):
+        return _reads_features(kernel.first) or _reads_features(kernel.second)
+    return not (kernel.is_precomputed or isinstance(kernel, Constant))
+
+
+class _Combination(Kernel):
+    first: Kernel = eqx.field(converter=_as_kernel)
+    second: Kernel = eqx.field(converter=_as_kernel)
+    _join: eqx.AbstractClassVar[Any]
+
+    def __check_init__(self) -> None:
+        if self.is_precomputed and _reads_features(self):
+            raise ValueError(
+                "A Precomputed kernel combines only with numbers. Combine the matrices instead."
+            )
+
+    def evaluate(self, x: Array, z: Array) -> Array:
+        return self._join(self.first.evaluate(x, z), self.second.evaluate(x, z))
+
+    def embed(self, X: Array, Z: Array) -> tuple[Embedded, Embedded]:
+        left, right = zip(self.first.embed(X, Z), self.second.embed(X, Z), strict=True)
+        return left, right
+
+    def gram(self, A: Embedded, B: Embedded, careful: bool) -> Array:
+        return self._join(
+            self.first.gram(A[0], B[0], careful), self.second.gram(A[1], B[1], careful)
+        )
+
+    def cancels(self, A: Embedded, B: Embedded) -> Array | bool:
+        return self.first.cancels(A[0], B[0]) | self.second.cancels(A[1], B[1])
+
+    def diagonal(self, X: Array) -> Array:
+        return self._join(self.first.diagonal(X), self.second.diagonal(X))
+
+
+class Sum(_Combination):
+    """``first + second``."""
+
+    _join: ClassVar[Any] = operator.add
+
+
+class Product(_Combination):
+    """``first * second``."""
+
+    _join: ClassVar[Any] = operator.mul

@@ -1,0 +1,144 @@
+"""One round of block decomposition: shrink to the rows in play, solve them, update the rest."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxlearn.core.blocks import round_up, selected_first, take, unpermute
+from jaxlearn.solvers.plan import Plan
+from jaxlearn.solvers.problem import Box, Gram, Problem, extremes, slopes
+from jaxlearn.solvers.working_set import solve_working_set, worst_violators
+
+_STEPS_PER_BLOCK_ROW = 16
+# Multiply-adds in a round, about a second's worth, so that a caller regains control promptly.
+_WORK_PER_ROUND = 2e11
+
+
+def _window(array: Array, start: Array, size: int) -> Array:
+    return lax.dynamic_slice_in_dim(array, start, size, allow_negative_indices=False)
+
+
+def apply_change(
+    gram: Gram,
+    plan: Plan,
+    residual: Float[Array, " m"],
+    rows: Int[Array, " m"],
+    span: tuple[Array | int, Array],
+    sources: Int[Array, " s"],
+    change: Float[Array, " s"],
+) -> Float[Array, " m"]:
+    """Take ``K[rows, sources] @ change`` from the tiles of `residual` that `span` touches.
+
+    Only the sources that changed cost anything.
+    """
+    order, n_moved = selected_first(change != 0)
+    sources, change = take((sources, change), order)
+    height, width = plan.tile_rows, plan.tile_columns
+
+    def update_tile(tile: Array, residual: Array) -> Array:
+        own = _window(rows, tile * height, height)
+
+        def subtract(part: Array, values: Array) -> Array:
+            columns, coef = (_window(array, part * width, width) for array in (sources, change))
+            return values - gram.block(own, columns, coef)
+
+        values = _window(residual, tile * height, height)
+        values = lax.fori_loop(0, -(-n_moved // width), subtract, values)
+        return lax.dynamic_update_slice_in_dim(residual, values, tile * height, 0)
+
+    first, last = (-(-jnp.int32(end) // height) for end in span)
+    return lax.fori_loop(first, last, update_tile, residual)
+
+
+class _Sweep(NamedTuple):
+    coef: Float[Array, " m"]
+    residual: Float[Array, " m"]
+    kept: Int[Array, " half"]
+    top: Float[Array, ""]
+    bottom: Float[Array, ""]
+    n_in_play: Int[Array, ""]
+    n_blocks: Int[Array, ""]
+    n_iter: Int[Array, ""]
+
+
+def _in_play(rising: Array, falling: Array, top: Array, bottom: Array, plan) -> Array:
+    """LIBSVM's shrinking rule: a row at a bound rests while no partner would move it."""
+    slack = (0.5 - plan.margin) * (top - bottom)
+    return (rising >= bottom + slack) | (falling <= top - slack)
+
+
+def run_round(
+    gram: Gram,
+    problem: Problem,
+    plan: Plan,
+    coef: Float[Array, " m"],
+    residual: Float[Array, " m"],
+    ends: tuple[Array, Array],
+    tol: Float[Array, ""],
+    budget: Int[Array, ""],
+) -> tuple[Float[Array, " m"], Float[Array, " m"], Int[Array, ""]]:
+    """Improve `coef` by at most `budget` steps. Returns it, every residual, and the steps taken."""
+    box, epsilon, has_bias = Box.of(problem), problem.epsilon, problem.total is not None
+
+    def solve(rows: Array, box: Box, *state: Array, ends: tuple, goal: Array, spent: Array) -> tuple:
+        steps = jnp.minimum(budget - spent, _STEPS_PER_BLOCK_ROW * plan.block)
+        return solve_working_set(
+            gram, rows, box, epsilon, *state, ends, goal, steps, plan, has_bias
+        )
+
+    zero = jnp.int32(0)
+    if plan.block == plan.capacity:
+        return solve(problem.rows, box, coef, residual, ends=ends, goal=tol, spent=zero)
+
+    position = jnp.arange(plan.capacity, dtype=jnp.int32)
+    playing = _in_play(*slopes(coef, residual, box.lower, box.upper, epsilon), *ends, plan)
+    order, n_active = selected_first(playing)
+    n_active = round_up(n_active, plan.tile_rows)
+    rows, box, before, residual = take((problem.rows, box, coef, residual), order)
+    # Resting rows are pinned, and their residuals go stale until the round ends.
+    lower, upper = (jnp.where(position < n_active, end, before) for end in (box.lower, box.upper))
+    box = box._replace(lower=lower, upper=upper)
+    half = plan.block // 2
+
+    def solve_block(now: _Sweep) -> _Sweep:
+        # Keeping the newer half of the last working set stops the blocks from zigzagging.
+        last = now.kept.reshape(2, 1, -1)
+        taken = jnp.any(position.reshape(1, -1, half // 2) == last, axis=0).reshape(-1)
+        rising, falling = slopes(now.coef, now.residual, lower, upper, epsilon)
+        fresh, _ = worst_violators(rising, falling, taken, half)
+        chosen = jnp.concatenate([fresh, now.kept])
+
+        own_rows, own_box, old, own_residual = take((rows, box, now.coef, now.residual), chosen)
+        goal = jnp.maximum(0.9 * tol, plan.inner * (now.top - now.bottom))
+        new, _, steps = solve(
+            own_rows, own_box, old, own_residual,
+            ends=(now.top, now.bottom), goal=goal, spent=now.n_iter,
+        )  # fmt: skip
+        coef = now.coef.at[chosen].set(new, mode="clip")
+        residual = now.residual - box.ridge * (coef - now.coef)
+        residual = apply_change(gram, plan, residual, rows, (0, n_active), own_rows, new - old)
+
+        rising, falling = slopes(coef, residual, lower, upper, epsilon)
+        ends = extremes(rising, falling, has_bias)
+        n_in_play = jnp.sum(_in_play(rising, falling, *ends, plan), dtype=jnp.int32)
+        n_iter = now.n_iter + steps
+        return _Sweep(coef, residual, fresh, *ends, n_in_play, now.n_blocks + 1, n_iter)
+
+    # The resting rows are checked again before much is spent on digits that they may upset.
+    goal = jnp.maximum(tol, plan.outer * (ends[0] - ends[1]))
+    goal = jnp.where(n_active < problem.size, goal, tol)
+    block_work = float(plan.block * (gram.n_features + 32)) * n_active
+    max_blocks = jnp.clip(_WORK_PER_ROUND / block_work, 4, 64)
+
+    def unfinished(now: _Sweep) -> Array:
+        could_shrink = round_up(now.n_in_play, plan.tile_rows) <= plan.cut * n_active
+        within_budget = (now.n_iter < budget) & (now.n_blocks < max_blocks)
+        return (now.top - now.bottom > goal) & ~could_shrink & within_budget
+
+    start = _Sweep(before, residual, position[:half], *ends, n_active, zero, zero)
+    end = lax.while_loop(unfinished, solve_block, start)
+    resting = (n_active, problem.size)
+    residual = apply_change(gram, plan, end.residual, rows, resting, rows, end.coef - before)
+    return unpermute(end.coef, order), unpermute(residual, order), end.n_iter

@@ -1,0 +1,192 @@
+"""A stack of dual problems on one kernel matrix: the task that every dual learner gives the driver."""
+
+import abc
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxlearn.core.batching import in_any_member, map_members
+from jaxlearn.core.blocks import pad_rows
+from jaxlearn.core.data import Data
+from jaxlearn.core.driver import Iterate, Runs
+from jaxlearn.core.iterative import IterativeLearner
+from jaxlearn.core.learner import Fitted
+from jaxlearn.core.module import (
+    NON_NEGATIVE,
+    Module,
+    Setting,
+    require_count,
+    setting,
+    static,
+)
+from jaxlearn.core.moments import weighted_mean
+from jaxlearn.core.status import Info, Status, flag, worst
+from jaxlearn.kernels.base import Kernel, kernel_field
+from jaxlearn.kernels.dot_product import Linear
+from jaxlearn.kernels.stationary import RBF
+from jaxlearn.solvers import rounds
+from jaxlearn.solvers.plan import make_plan
+from jaxlearn.solvers.problem import Gram, Problem
+from jaxlearn.solvers.solution import Solution, conclude
+
+# Least-squares problems are factored while their cubes add up to no more than this: a few seconds.
+_DENSE_WORK = 6144**3
+
+
+class Programmes(Module):
+    """Problems with a leading axis, and what they share.
+
+    Attributes:
+        origin: What was taken from every row of `data` before the kernel saw it, or None.
+        dense: Whether the problems are linear systems that are small enough to factor.
+    """
+
+    data: Data
+    origin: Float[Array, " d"] | None
+    gram: Gram
+    problems: Problem
+    tol: Float[Array, ""]
+    max_iter: int = static()
+    dense: bool = static()
+
+    def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
+        """Advance one of the problems."""
+        problem = jax.tree.map(lambda leaf: leaf[member], self.problems)
+        if self.dense:
+            return rounds.newton_step(self.gram, problem, now, self.tol)
+        return rounds.step(self.gram, problem, now, self.tol, self.max_iter)
+
+    def solutions(self, runs: Runs) -> Solution:
+        """The stacked solutions, with their derivatives."""
+        return map_members(
+            lambda member: conclude(self.gram, *member, self.dense), (self.problems, runs.now.values)
+        )
+
+    def info(self, runs: Runs) -> Info:
+        """The runs' diagnostics. Falling short becomes an error where an offset in X is the cause."""
+        X, weight, diagonal = lax.stop_gradient((self.data.X, self.data.weight, self.gram.diagonal))
+
+        def is_far() -> Array:
+            centre = weighted_mean(X, weight)
+            variance = weighted_mean(jnp.sum(jnp.square(X - centre[None]), axis=1), weight)
+            return (jnp.sum(centre**2) > 1e3 * variance) & (jnp.ptp(diagonal) > 0)
+
+        info = runs.info
+        if self.origin is not None or self.gram.kernel.is_precomputed:
+            return info
+        short = (info.status == Status.IMPRECISE.value) | (info.status == Status.MAX_ITER.value)
+        far = short & lax.cond(in_any_member(short), is_far, lambda: jnp.array(False))
+        return info.replace(status=worst(info.status, flag(Status.FAR_FROM_ORIGIN, far)))
+
+
+def stack_problems(
+    data: Data,
+    rows: Int[Array, "problems m"],
+    size: Int[Array, " problems"],
+    target: Any,
+    *,
+    lower: Any = -jnp.inf,
+    upper: Any = jnp.inf,
+    ridge: Any = 0.0,
+    epsilon: Any = 0.0,
+    total: Any = 0.0,
+) -> Problem:
+    """Broadcast the terms of some problems to the shape of `rows`, and pad them for the solver."""
+    count, dtype = len(rows), data.X.dtype
+    capacity = make_plan(rows.shape[1], data.X.shape[1]).capacity
+
+    def per_row(values: Any, dtype: Any = dtype) -> Array:
+        return pad_rows(jnp.broadcast_to(jnp.asarray(values, dtype), rows.shape).T, capacity).T
+
+    def per_problem(value: Any) -> Array:
+        return jnp.full(count, value, dtype)
+
+    weight = data.weight[rows] * (jnp.arange(rows.shape[1])[None] < size[:, None])
+    return Problem(
+        per_row(rows, jnp.int32),
+        size.astype(jnp.int32),
+        *map(per_row, (weight, target, lower, upper, ridge)),
+        per_problem(epsilon),
+        None if total is None else per_problem(total),
+    )
+
+
+def problems_on_all_rows(data: Data, target: Float[Array, "n ..."], **terms: Any) -> Problem:
+    """One problem on every row for each column of `target`."""
+    target = target.reshape(len(target), -1).T
+    count, n = target.shape
+    rows = jnp.broadcast_to(jnp.arange(n, dtype=jnp.int32), (count, n))
+    return stack_problems(data, rows, jnp.full(count, n), target, **terms)
+
+
+class DualLearner(IterativeLearner[Fitted]):
+    """A learner that states dual problems and reads a model from their solutions.
+
+    Attributes:
+        kernel: The kernel.
+        tol: LIBSVM's stopping tolerance on the gap between slopes. It shrinks with targets that
+            span less than ±1, and is raised to what the floats can resolve.
+        max_iter: The cap on steps of a pair of coefficients, for each problem. The default is
+            LIBSVM's: ten million, or 100 for each row if that is more.
+    """
+
+    kernel: Kernel = kernel_field(RBF())
+    tol: Setting = setting(1e-3, NON_NEGATIVE, trainable=False, kw_only=True)
+    max_iter: int | None = static(default=None, kw_only=True)
+
+    def __check_init__(self) -> None:
+        if self.max_iter is not None:
+            require_count("max_iter", self.max_iter)
+
+    @abc.abstractmethod
+    def _problems(self, data: Data) -> Problem: ...
+
+    @property
+    def _is_balanced(self) -> bool:
+        """Whether the coefficients sum to 0, which also makes 0 a feasible start."""
+        return True
+
+    @property
+    def _is_least_squares(self) -> bool:
+        """Whether the problems have no bounds and no kink."""
+        return False
+
+    @property
+    def _is_precomputed(self) -> bool:
+        return self.kernel.is_precomputed
+
+    def _guesses(self, task: Programmes, warm: Any) -> Float[Array, "problems m"] | None:
+        """The coefficients to start near, from what `_warm` gave or from None."""
+        if warm is None:
+            return None if self._is_balanced else jnp.zeros_like(task.problems.target)
+        return pad_rows(warm, task.problems.rows.shape[1]).T
+
+    def _resolve(self, X: Array, weight: Array) -> Any:
+        return self.replace(kernel=self.kernel._resolve(X, weight))
+
+    def _task(self, data: Data) -> Programmes:
+        X, origin = data.X, None
+        if isinstance(self.kernel, Linear) and self._is_balanced:
+            # The bias absorbs a shift of the data, whose products would otherwise cancel.
+            origin = lax.stop_gradient(weighted_mean(X, data.weight))
+            X = X - origin[None]
+        problems = self._problems(data)
+        count, capacity = problems.rows.shape
+        return Programmes(
+            data,
+            origin,
+            Gram.of(self.kernel, X),
+            problems,
+            self.tol,
+            min(self.max_iter or max(10_000_000, 100 * len(X)), 2**31 - 2),
+            self._is_least_squares and count * capacity**3 <= _DENSE_WORK,
+        )
+
+    def _start(self, task: Programmes, key: PRNGKeyArray | None, warm: Any) -> Iterate:
+        def start(member: tuple[Problem, Array | None]) -> Iterate:
+            return rounds.start(task.gram, member[0], task.tol, member[1])
+
+        return map_members(start, (task.problems, self._guesses(task, warm)))

@@ -1,0 +1,153 @@
+"""The dual solver as a run for the driver: its start, its step, and its stopping rule."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxlearn.core.driver import Iterate
+from jaxlearn.core.status import Status, flag, worst
+from jaxlearn.solvers.decomposition import apply_change, run_round
+from jaxlearn.solvers.dense import solve_dense
+from jaxlearn.solvers.plan import make_plan
+from jaxlearn.solvers.problem import Box, Gram, Problem, extremes, slopes
+
+# Rounding in the scores, as a share of the targets' scale.
+_NOISE_WORTH_A_WARNING = 0.03
+_NOISE_THAT_HIDES_A_MARGIN = 0.25
+
+
+class Dual(NamedTuple):
+    """The coefficients, and the target less `offset` less the quadratic's gradient."""
+
+    coef: Float[Array, " m"]
+    residual: Float[Array, " m"]
+    offset: Float[Array, ""]
+    scale: Float[Array, ""]
+
+
+def _ends(problem: Problem, dual: Dual) -> tuple[Array, Array]:
+    box = Box.of(problem)
+    rising, falling = slopes(dual.coef, dual.residual, box.lower, box.upper, problem.epsilon)
+    return extremes(rising, falling, problem.total is not None)
+
+
+def _tolerance(gram: Gram, problem: Problem, dual: Dual, ends: tuple, tol: Array) -> Array:
+    """LIBSVM's `tol`, but tighter for small targets, and no tighter than the floats can resolve."""
+    level = jnp.minimum(jnp.abs(ends[0]), jnp.abs(ends[1]))
+    curvature = jnp.abs(gram.diagonal[problem.rows]) + Box.of(problem).ridge
+    grain = level + dual.scale + jnp.max(jnp.abs(dual.coef) * curvature)
+    return jnp.maximum(tol * jnp.minimum(dual.scale, 1), 4 * jnp.finfo(grain.dtype).eps * grain)
+
+
+def _is_cone(problem: Problem) -> Bool[Array, ""]:
+    """Whether nothing limits a multiple of the coefficients, as with a hard margin."""
+    lower, upper, ridge = Box.of(problem)
+    open_ended = ((lower == 0) | jnp.isinf(lower)) & ((upper == 0) | jnp.isinf(upper))
+    balanced = True if problem.total is None else problem.total == 0
+    return jnp.all(open_ended & (ridge == 0)) & balanced
+
+
+def _judge(gram: Gram, problem: Problem, dual: Dual, tol: Array, n_iter: Array) -> Iterate:
+    ends = _ends(problem, dual)
+    gap = jnp.maximum(ends[0] - ends[1], 0)
+    solved = gap <= _tolerance(gram, problem, dual, ends, tol)
+
+    # Each term of a score is rounded, and the errors add up like a random walk.
+    lengths = jnp.where(problem.weight > 0, jnp.sqrt(jnp.abs(gram.diagonal[problem.rows])), 0)
+    typical = jnp.sum(lengths) / jnp.maximum(jnp.sum(problem.weight > 0), 1)
+    terms = dual.coef * lengths * (typical / jnp.where(dual.scale > 0, dual.scale, 1))
+    noise = jnp.finfo(gap.dtype).eps * jnp.linalg.norm(terms)
+    status = worst(
+        flag(Status.RUNNING, ~solved),
+        flag(Status.IMPRECISE, noise > _NOISE_WORTH_A_WARNING),
+        flag(Status.NOT_SEPARABLE, _is_cone(problem) & ~(noise < _NOISE_THAT_HIDES_A_MARGIN)),
+    )
+    sound = jnp.isfinite(jnp.where(problem.weight > 0, dual.residual + lengths, 0) + dual.coef)
+    status = worst(status, flag(Status.OVERFLOW, ~jnp.all(sound)))
+    return Iterate(dual, status, n_iter, gap)
+
+
+def _nearest_feasible(problem: Problem, guess: Array) -> tuple[Array, Bool[Array, ""]]:
+    """Clip `guess` to its bounds, and move as few coefficients as will give the right total."""
+    box = Box.of(problem)
+    coef = jnp.clip(guess, box.lower, box.upper)
+    ordered = jnp.all(box.lower <= box.upper)
+    if problem.total is None:
+        return coef, ordered
+    shortfall = problem.total - jnp.sum(coef)
+    need, bound = jnp.abs(shortfall), jnp.where(shortfall > 0, box.upper, box.lower)
+    room = jnp.abs(bound - coef)
+    offer = jnp.minimum(room, need)
+    share = jnp.clip(need - (jnp.cumsum(offer) - offer), 0, offer)
+    enough = jnp.sum(offer) >= need * (1 - 1e3 * jnp.finfo(need.dtype).eps)
+    return jnp.where(share >= room, bound, coef + jnp.sign(shortfall) * share), ordered & enough
+
+
+def start(gram: Gram, problem: Problem, tol: Array, guess: Float[Array, " m"] | None) -> Iterate:
+    """The first iterate: near `guess`, or at 0 if that is None, which must then be feasible."""
+    present = problem.weight > 0
+    highest = jnp.max(jnp.where(present, problem.target, -jnp.inf))
+    lowest = jnp.min(jnp.where(present, problem.target, jnp.inf))
+    if problem.total is None:
+        offset, scale = jnp.zeros_like(highest), jnp.maximum(highest, -lowest)
+    else:
+        # A shift that all targets share only moves the bias, and would cost digits.
+        offset = jnp.clip(0, lowest, highest)
+        reach = jnp.max(jnp.where(present, jnp.abs(gram.diagonal[problem.rows]), 0))
+        scale = jnp.maximum((highest - lowest) / 2, jnp.abs(problem.total) * reach)
+    offset, scale = (jnp.where(jnp.any(present), value, 0) for value in (offset, scale))
+    coef, residual, feasible = jnp.zeros_like(problem.target), problem.target - offset, True
+    if guess is not None:
+        coef, feasible = _nearest_feasible(problem, guess)
+        plan, rows = make_plan(len(coef), gram.n_features), problem.rows
+        residual = apply_change(gram, plan, residual, rows, (0, problem.size), rows, coef)
+        residual -= Box.of(problem).ridge * coef
+    now = _judge(gram, problem, Dual(coef, residual, offset, scale), tol, jnp.int32(0))
+    return now._replace(status=worst(now.status, flag(Status.INFEASIBLE, ~jnp.array(feasible))))
+
+
+def _stretch(problem: Problem, dual: Dual) -> Dual:
+    """On a cone, jump to the best multiple of the coefficients.
+
+    Where the classes overlap, pair steps alone grow the coefficients linearly. With this they
+    grow geometrically, and soon show that no margin exists.
+    """
+    target = problem.target - dual.offset
+    gain = jnp.sum(target * dual.coef - problem.epsilon * jnp.abs(dual.coef))
+    quadratic = jnp.sum(dual.coef * (target - dual.residual))
+    factor = gain / jnp.maximum(quadratic, 1e-3 * gain)
+    stretched = Dual(factor * dual.coef, target - factor * (target - dual.residual), *dual[2:])
+    worthwhile = _is_cone(problem) & (gain > 0) & (factor > 1.1)
+    return Dual(*(jnp.where(worthwhile, new, old) for new, old in zip(stretched, dual, strict=True)))
+
+
+def step(gram: Gram, problem: Problem, now: Iterate, tol: Array, max_iter: int) -> Iterate:
+    """One round of decomposition."""
+    dual: Dual = now.values
+    ends = _ends(problem, dual)
+    coef, residual, n_iter = run_round(
+        gram,
+        problem,
+        make_plan(len(dual.coef), gram.n_features),
+        dual.coef,
+        dual.residual,
+        ends,
+        _tolerance(gram, problem, dual, ends, tol),
+        max_iter - now.n_iter,
+    )
+    dual = _stretch(problem, dual._replace(coef=coef, residual=residual))
+    return _judge(gram, problem, dual, tol, now.n_iter + n_iter)
+
+
+def newton_step(gram: Gram, problem: Problem, now: Iterate, tol: Array) -> Iterate:
+    """Solve a problem with no bounds and no kink at once, by factoring its matrix."""
+    dual: Dual = now.values
+    total = None if problem.total is None else problem.total - jnp.sum(dual.coef)
+    ridge = Box.of(problem).ridge
+    change, _, pull = solve_dense(gram, problem.rows, ridge, problem.weight > 0, dual.residual, total)
+    dual = dual._replace(coef=dual.coef + change, residual=dual.residual - pull)
+    end = _judge(gram, problem, dual, tol, now.n_iter + 1)
+    # What a factorisation leaves is rounding, and another would do no better.
+    rough = flag(Status.IMPRECISE, end.distance > _NOISE_WORTH_A_WARNING * dual.scale)
+    return end._replace(status=jnp.where(end.status == Status.RUNNING.value, rough, end.status))
