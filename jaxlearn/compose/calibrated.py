@@ -10,9 +10,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxlearn.compose.platt import fit_sigmoid
 from jaxlearn.compose.wrapper import Wrapper, joint_info, part_keys
-from jaxlearn.core.blocks import unpermute
 from jaxlearn.core.data import Data
 from jaxlearn.core.learner import fit_traced
+from jaxlearn.core.masks import unpermute
 from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.module import require_count, static
 from jaxlearn.core.status import is_failure

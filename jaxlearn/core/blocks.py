@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int, PyTree
+from jaxtyping import Array, Int, PyTree
 
 from jaxlearn.core.batching import in_any_member
 
@@ -38,20 +38,6 @@ def pad_rows(rows: PyTree, size: int, mode: str = "constant") -> PyTree:
         return jnp.pad(leaf, [(0, size - len(leaf))] + [(0, 0)] * (leaf.ndim - 1), mode)
 
     return jax.tree.map(pad, rows)
-
-
-def selected_first(mask: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Int[Array, ""]]:
-    """The stable order that puts the rows of `mask` first, and their number. It needs no sort."""
-    position = jnp.arange(len(mask), dtype=jnp.int32)
-    rank = jnp.cumsum(mask, dtype=jnp.int32)
-    count = rank[-1]
-    place = jnp.where(mask, rank - 1, count + position - rank)
-    return unpermute(position, place), count
-
-
-def unpermute(values: Array, order: Int[Array, " n"]) -> Array:
-    """The array whose rows at the permutation `order` are `values`."""
-    return jnp.zeros_like(values).at[order].set(values, unique_indices=True, mode="clip")
 
 
 def fold_blocks(

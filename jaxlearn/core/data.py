@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.core.blocks import selected_first
+from jaxlearn.core.masks import all_true, any_true, selected_first
 from jaxlearn.core.module import Module, is_traced, static
 from jaxlearn.core.status import Status, flag, worst
 
@@ -70,10 +70,10 @@ def screen(data: Data) -> tuple[Data, Int[Array, ""]]:
     present = usable & (weight > 0)
     size = jnp.sum(jnp.abs(X), axis=1)
     faults = [
-        flag(Status.BAD_WEIGHT, ~jnp.all(usable)),
-        flag(Status.NO_WEIGHT, ~jnp.any(present)),
-        flag(Status.NAN_IN_X, jnp.any(present & jnp.isnan(size))),
-        flag(Status.INFINITY_IN_X, jnp.any(present & jnp.isinf(size))),
+        flag(Status.BAD_WEIGHT, ~all_true(usable)),
+        flag(Status.NO_WEIGHT, ~any_true(present)),
+        flag(Status.NAN_IN_X, any_true(present & jnp.isnan(size))),
+        flag(Status.INFINITY_IN_X, any_true(present & jnp.isinf(size))),
     ]
     sound = present & jnp.isfinite(size)
     tame = jnp.isfinite(size) & (size / _WILD <= jnp.max(jnp.where(sound, size, 0)))
@@ -83,10 +83,10 @@ def screen(data: Data) -> tuple[Data, Int[Array, ""]]:
     )
     if data.n_classes:
         data = data.replace(y=jnp.maximum(y, 0))
-        faults.append(flag(Status.BAD_LABEL, jnp.any(present & (y < 0))))
+        faults.append(flag(Status.BAD_LABEL, any_true(present & (y < 0))))
         faults.append(flag(Status.ONE_CLASS, jnp.sum(data.class_totals > 0) < 2))
     elif y is not None:
         finite = jnp.isfinite(y)
-        faults.append(flag(Status.BAD_TARGET, jnp.any(present & ~finite.reshape(len(y), -1).all(1))))
+        faults.append(flag(Status.BAD_TARGET, any_true(present & ~finite.reshape(len(y), -1).all(1))))
         data = data.replace(y=jnp.where(finite, data.y, 0))
     return data, worst(*faults)

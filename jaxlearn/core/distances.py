@@ -96,4 +96,4 @@ def product_form_cancels(A: Centred, B: Centred) -> Bool[Array, ""]:
 
     That needs a row on each side that is far from the centre: two rows cannot be close otherwise.
     """
-    return ~jnp.all(A.norm <= _LARGEST_SAFE_NORM) & ~jnp.all(B.norm <= _LARGEST_SAFE_NORM)
+    return ~(jnp.max(A.norm) <= _LARGEST_SAFE_NORM) & ~(jnp.max(B.norm) <= _LARGEST_SAFE_NORM)

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.core.blocks import round_up, selected_first, take, unpermute
+from jaxlearn.core.blocks import round_up, take
+from jaxlearn.core.masks import count_true, selected_first, unpermute
 from jaxlearn.solvers.plan import Plan
 from jaxlearn.solvers.problem import Box, Gram, Problem, extremes, slopes
 from jaxlearn.solvers.working_set import solve_working_set, worst_violators
@@ -122,7 +123,7 @@ def run_round(
 
         rising, falling = slopes(coef, residual, lower, upper, epsilon)
         ends = extremes(rising, falling, has_bias)
-        n_in_play = jnp.sum(_in_play(rising, falling, *ends, plan), dtype=jnp.int32)
+        n_in_play = count_true(_in_play(rising, falling, *ends, plan)).astype(jnp.int32)
         n_iter = now.n_iter + steps
         return _Sweep(coef, residual, fresh, *ends, n_in_play, now.n_blocks + 1, n_iter)
 

@@ -36,4 +36,4 @@ def make_plan(n_rows: int, n_features: int) -> Plan:
     if n_rows <= (8192 if n_features >= 128 else 2048):
         size = round_up(n_rows, 128)
         return Plan(size, size, 128 if n_features >= 128 else 64, size, 128)
-    return Plan(round_up(n_rows, 2048), 1024, 128, 2048, 128)
+    return Plan(round_up(n_rows, 2048), 1024, 1024, 2048, 128)

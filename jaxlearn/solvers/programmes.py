@@ -187,6 +187,6 @@ class DualLearner(IterativeLearner[Fitted]):
 
     def _start(self, task: Programmes, key: PRNGKeyArray | None, warm: Any) -> Iterate:
         def start(member: tuple[Problem, Array | None]) -> Iterate:
-            return rounds.start(task.gram, member[0], task.tol, member[1])
+            return rounds.start(task.gram, *member)
 
         return map_members(start, (task.problems, self._guesses(task, warm)))

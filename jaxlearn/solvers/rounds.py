@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxlearn.core.driver import Iterate
+from jaxlearn.core.masks import all_true, count_true
 from jaxlearn.core.status import Status, flag, worst
 from jaxlearn.solvers.decomposition import apply_change, run_round
 from jaxlearn.solvers.dense import solve_dense
@@ -45,7 +46,7 @@ def _is_cone(problem: Problem) -> Bool[Array, ""]:
     lower, upper, ridge = Box.of(problem)
     open_ended = ((lower == 0) | jnp.isinf(lower)) & ((upper == 0) | jnp.isinf(upper))
     balanced = True if problem.total is None else problem.total == 0
-    return jnp.all(open_ended & (ridge == 0)) & balanced
+    return all_true(open_ended & (ridge == 0)) & balanced
 
 
 def _judge(gram: Gram, problem: Problem, dual: Dual, tol: Array, n_iter: Array) -> Iterate:
@@ -55,7 +56,7 @@ def _judge(gram: Gram, problem: Problem, dual: Dual, tol: Array, n_iter: Array) 
 
     # Each term of a score is rounded, and the errors add up like a random walk.
     lengths = jnp.where(problem.weight > 0, jnp.sqrt(jnp.abs(gram.diagonal[problem.rows])), 0)
-    typical = jnp.sum(lengths) / jnp.maximum(jnp.sum(problem.weight > 0), 1)
+    typical = jnp.sum(lengths) / jnp.maximum(count_true(problem.weight > 0), 1)
     terms = dual.coef * lengths * (typical / jnp.where(dual.scale > 0, dual.scale, 1))
     noise = jnp.finfo(gap.dtype).eps * jnp.linalg.norm(terms)
     status = worst(
@@ -64,7 +65,7 @@ def _judge(gram: Gram, problem: Problem, dual: Dual, tol: Array, n_iter: Array) 
         flag(Status.NOT_SEPARABLE, _is_cone(problem) & ~(noise < _NOISE_THAT_HIDES_A_MARGIN)),
     )
     sound = jnp.isfinite(jnp.where(problem.weight > 0, dual.residual + lengths, 0) + dual.coef)
-    status = worst(status, flag(Status.OVERFLOW, ~jnp.all(sound)))
+    status = worst(status, flag(Status.OVERFLOW, ~all_true(sound)))
     return Iterate(dual, status, n_iter, gap)
 
 
@@ -72,7 +73,7 @@ def _nearest_feasible(problem: Problem, guess: Array) -> tuple[Array, Bool[Array
     """Clip `guess` to its bounds, and move as few coefficients as will give the right total."""
     box = Box.of(problem)
     coef = jnp.clip(guess, box.lower, box.upper)
-    ordered = jnp.all(box.lower <= box.upper)
+    ordered = all_true(box.lower <= box.upper)
     if problem.total is None:
         return coef, ordered
     shortfall = problem.total - jnp.sum(coef)
@@ -84,7 +85,7 @@ def _nearest_feasible(problem: Problem, guess: Array) -> tuple[Array, Bool[Array
     return jnp.where(share >= room, bound, coef + jnp.sign(shortfall) * share), ordered & enough
 
 
-def start(gram: Gram, problem: Problem, tol: Array, guess: Float[Array, " m"] | None) -> Iterate:
+def start(gram: Gram, problem: Problem, guess: Float[Array, " m"] | None) -> Iterate:
     """The first iterate: near `guess`, or at 0 if that is None, which must then be feasible."""
     present = problem.weight > 0
     highest = jnp.max(jnp.where(present, problem.target, -jnp.inf))
@@ -96,15 +97,15 @@ def start(gram: Gram, problem: Problem, tol: Array, guess: Float[Array, " m"] | 
         offset = jnp.clip(0, lowest, highest)
         reach = jnp.max(jnp.where(present, jnp.abs(gram.diagonal[problem.rows]), 0))
         scale = jnp.maximum((highest - lowest) / 2, jnp.abs(problem.total) * reach)
-    offset, scale = (jnp.where(jnp.any(present), value, 0) for value in (offset, scale))
+    offset, scale = (jnp.where(highest >= lowest, value, 0) for value in (offset, scale))
     coef, residual, feasible = jnp.zeros_like(problem.target), problem.target - offset, True
     if guess is not None:
         coef, feasible = _nearest_feasible(problem, guess)
         plan, rows = make_plan(len(coef), gram.n_features), problem.rows
         residual = apply_change(gram, plan, residual, rows, (0, problem.size), rows, coef)
         residual -= Box.of(problem).ridge * coef
-    now = _judge(gram, problem, Dual(coef, residual, offset, scale), tol, jnp.int32(0))
-    return now._replace(status=worst(now.status, flag(Status.INFEASIBLE, ~jnp.array(feasible))))
+    status = jnp.where(feasible, flag(Status.RUNNING), flag(Status.INFEASIBLE))
+    return Iterate(Dual(coef, residual, offset, scale), status, jnp.int32(0), scale + jnp.inf)
 
 
 def _stretch(problem: Problem, dual: Dual) -> Dual:

@@ -10,6 +10,7 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxlearn.core.masks import entry, with_entry
 from jaxlearn.solvers.problem import slopes
 
 
@@ -48,14 +49,6 @@ class _Iterate(NamedTuple):
 _Choice = tuple[tuple[_Move, ...], Bool[Array, ""], Float[Array, ""]]
 
 
-def _at(array: Array, position: Array) -> Array:
-    return lax.dynamic_index_in_dim(array, position, keepdims=False, allow_negative_indices=False)
-
-
-def _put(array: Array, position: Array, value: Array) -> Array:
-    return lax.dynamic_update_index_in_dim(array, value, position, 0, allow_negative_indices=False)
-
-
 def _rough_argmax(values: Float[Array, " q"]) -> Int[Array, ""]:
     """The position of a value within 0.1% of the largest, 30 times faster than ``argmax``.
 
@@ -79,48 +72,48 @@ def _curvature(diagonals: Array, cross: Array | float) -> Array:
 
 def _stop(block: Block, coef: Array, position: Array, rising: Array | bool) -> Array:
     """Where a moving coefficient must stop: at its bound, or sooner at the kink of |coef|."""
-    bound = jnp.where(rising, _at(block.upper, position), _at(block.lower, position))
+    bound = jnp.where(rising, entry(block.upper, position), entry(block.lower, position))
     crosses = (block.epsilon > 0) & (jnp.sign(coef) * jnp.sign(bound) < 0)
     return jnp.where(crosses, 0, bound)
 
 
 def _move(block: Block, position: Array, coef: Array, stop: Array, change: Array) -> _Move:
     value = jnp.where(jnp.abs(change) >= jnp.abs(stop - coef), stop, coef + change)
-    return _Move(position, _at(block.slot, position), value, value - coef)
+    return _Move(position, entry(block.slot, position), value, value - coef)
 
 
-def _choose_pair(block: Block, now: _Iterate, goal: Array, units: tuple[Array, Array]) -> _Choice:
+def _choose_pair(block: Block, now: _Iterate, goal: Array, units: list[Array]) -> _Choice:
     """The second-order rule of Fan, Chen and Lin (2005), among pairs that violate by `goal`."""
     per_gap, typical_curvature = units
     i = _rough_argmax((now.residual + now.rise - now.top) * per_gap)
-    top = _at(now.residual, i) + _at(now.rise, i)
-    partners = (now.residual, now.fall, block.diagonal, _at(block.matrix, _at(block.slot, i)))
+    top = entry(now.residual, i) + entry(now.rise, i)
+    partners = (now.residual, now.fall, block.diagonal, entry(block.matrix, entry(block.slot, i)))
 
     def pair_up(residual: Array, fall: Array, diagonal: Array, cross: Array) -> tuple[Array, Array]:
-        return top - (residual + fall), _curvature(_at(block.diagonal, i) + diagonal, cross)
+        return top - (residual + fall), _curvature(entry(block.diagonal, i) + diagonal, cross)
 
     excess, curvature = pair_up(*partners)
     gain = jnp.square(excess * per_gap) * (typical_curvature / curvature)
     j = _rough_argmax(jnp.where(excess > goal, gain, -1))
-    excess, curvature = pair_up(*(_at(values, j) for values in partners))
+    excess, curvature = pair_up(*(entry(values, j) for values in partners))
 
-    coef_i, coef_j = _at(now.coef, i), _at(now.coef, j)
+    coef_i, coef_j = entry(now.coef, i), entry(now.coef, j)
     stop_i, stop_j = _stop(block, coef_i, i, True), _stop(block, coef_j, j, False)
     change = jnp.minimum(excess / curvature, jnp.minimum(stop_i - coef_i, coef_j - stop_j))
     moves = (_move(block, i, coef_i, stop_i, change), _move(block, j, coef_j, stop_j, -change))
     return moves, excess > goal, top
 
 
-def _choose_one(block: Block, now: _Iterate, goal: Array, units: tuple[Array, Array]) -> _Choice:
+def _choose_one(block: Block, now: _Iterate, goal: Array, units: list[Array]) -> _Choice:
     """Without a sum to keep, the worst violator moves alone."""
 
     def violation(residual: Array, rise: Array, fall: Array) -> Array:
         return jnp.maximum(residual + rise, -(residual + fall))
 
     i = _rough_argmax(violation(now.residual, now.rise, now.fall) * units[0])
-    coef, residual, rise, fall = (_at(values, i) for values in now[:4])
+    coef, residual, rise, fall = (entry(values, i) for values in now[:4])
     excess, rising = violation(residual, rise, fall), residual + rise > 0
-    distance = excess / _curvature(_at(block.diagonal, i), 0.0)
+    distance = excess / _curvature(entry(block.diagonal, i), 0.0)
     stop = _stop(block, coef, i, rising)
     move = _move(block, i, coef, stop, jnp.where(rising, distance, -distance))
     return (move,), 2 * excess > goal, now.top
@@ -128,23 +121,30 @@ def _choose_one(block: Block, now: _Iterate, goal: Array, units: tuple[Array, Ar
 
 @functools.partial(jax.jit, static_argnames="has_bias")
 def _iterate(
-    block: Block, start: _Iterate, goal: Array, units: tuple, budget: Array, has_bias: bool
-) -> _Iterate:
+    arrays: tuple[Array, ...], scalars: Array, budget: Array, has_bias: bool
+) -> tuple[Array, Array, Array]:
+    *parts, coef, residual = arrays
+    epsilon, goal, top, *units = scalars
+    block = Block(*parts, epsilon)  # type: ignore
     choose = _choose_pair if has_bias else _choose_one
 
     def step(now: _Iterate) -> _Iterate:
         coef, residual, rise, fall = now[:4]
-        residual -= sum(move.change * _at(block.matrix, move.slot) for move in now.moves)
+        residual -= sum(move.change * entry(block.matrix, move.slot) for move in now.moves)
         for position, _, value, _ in now.moves:
-            bounds = _at(block.lower, position), _at(block.upper, position)
+            bounds = entry(block.lower, position), entry(block.upper, position)
             up, down = slopes(value, jnp.zeros_like(value), *bounds, block.epsilon)
-            coef = _put(coef, position, value)
-            rise, fall = _put(rise, position, up), _put(fall, position, down)
+            coef = with_entry(coef, position, value)
+            rise, fall = with_entry(rise, position, up), with_entry(fall, position, down)
         now = now._replace(coef=coef, residual=residual, rise=rise, fall=fall)
         moves, moving, top = choose(block, now, goal, units)
         return now._replace(top=top, moves=moves, moving=moving, n_iter=now.n_iter + 1)
 
-    return lax.while_loop(lambda now: now.moving & (now.n_iter < budget), step, start)
+    offsets = slopes(coef, jnp.zeros_like(coef), block.lower, block.upper, epsilon)
+    idle = (_Move(jnp.int32(0), jnp.int32(0), coef[0], jnp.zeros_like(top)),) * (1 + has_bias)
+    start = _Iterate(coef, residual, *offsets, top, idle, jnp.array(True), jnp.int32(-1))
+    end = lax.while_loop(lambda now: now.moving & (now.n_iter < budget), step, start)
+    return end.coef, end.residual, end.n_iter
 
 
 def optimise(
@@ -162,10 +162,11 @@ def optimise(
     """
     top, bottom = extremes
     units = (1 / (top - bottom), jnp.max(jnp.abs(block.diagonal)))
-    offsets = slopes(coef, jnp.zeros_like(coef), block.lower, block.upper, block.epsilon)
-    idle = (_Move(jnp.int32(0), jnp.int32(0), coef[0], jnp.zeros_like(top)),) * (2 if has_bias else 1)
-    start = _Iterate(coef, residual, *offsets, top, idle, jnp.array(True), jnp.int32(-1))
-    end = _iterate(block, start, goal, units, budget, has_bias)
-    # On a CPU these hints compile the whole loop as one kernel, which is several times faster.
-    end = set_xla_metadata(end, xla_cpu_small_call="true", inlineable="false")
-    return end.coef, end.residual, end.n_iter
+    arguments = ((*block[:-1], coef, residual), jnp.stack([block.epsilon, goal, top, *units]), budget)
+    if jax.__version_info__ >= (0, 12):
+        return _iterate(*arguments, has_bias)
+    # Earlier versions need a hint to compile the loop as one CPU kernel, which is five times
+    # faster. Such a kernel can hold no scatter, matrix product or sum of floats. XLA aborts if one
+    # of its arguments goes unused, so the scalars travel together and constants are hidden.
+    result = _iterate(*lax.optimization_barrier(arguments), has_bias)
+    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")

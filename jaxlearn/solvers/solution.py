@@ -13,8 +13,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxlearn.core.batching import one_by_one_on_cpu
-from jaxlearn.core.blocks import pad_rows, selected_first, take, unpermute
+from jaxlearn.core.blocks import pad_rows, take
 from jaxlearn.core.implicit import implicit_solution, known_value
+from jaxlearn.core.masks import any_true, count_true, selected_first, unpermute
 from jaxlearn.core.status import Status
 from jaxlearn.kernels.expansion import kernel_times
 from jaxlearn.solvers import rounds
@@ -67,9 +68,8 @@ def _split(problem: Problem, dual: rounds.Dual) -> tuple[_Split, Float[Array, ""
     rising, falling = slopes(snapped, dual.residual, box.lower, box.upper, epsilon)
     top, bottom = extremes(rising, falling, has_bias=True)
     position = jnp.arange(len(coef))
-    from_below = (position == jnp.max((rising == top) * position)) & jnp.isfinite(top)
-    from_above = (position == jnp.max((falling == bottom) * position)) & jnp.isfinite(bottom)
-    anchors = jnp.where(jnp.any(free), free, from_below | from_above)
+    from_below, from_above = _last(rising == top, top), _last(falling == bottom, bottom)
+    anchors = jnp.where(any_true(free), free, from_below | from_above)
     # A row at the kink anchors from the side that it could leave by, or from both.
     sign = jnp.where(snapped != 0, jnp.sign(coef), ~free * (1.0 * from_below - 1.0 * from_above))
     sign = sign.astype(coef.dtype)
@@ -88,8 +88,14 @@ def _split(problem: Problem, dual: rounds.Dual) -> tuple[_Split, Float[Array, ""
     return _Split(free, at_lower, at_upper, entry, anchors, sign, in_use), bias + dual.offset
 
 
+def _last(attains: Array, extreme: Array) -> Array:
+    """Only the last of the rows that attain a finite extreme."""
+    position = jnp.arange(len(attains), dtype=extreme.dtype)
+    return (position == jnp.max(attains * position)) & jnp.isfinite(extreme)
+
+
 def _mean(values: Array, mask: Array) -> Array:
-    return jnp.sum(jnp.where(mask, values, 0)) / jnp.maximum(jnp.sum(mask), 1).astype(values.dtype)
+    return jnp.sum(jnp.where(mask, values, 0)) / jnp.maximum(count_true(mask), 1).astype(values.dtype)
 
 
 def _scores(gram: Gram, problem: Problem, coef: Array, wanted: Array, in_use: Array) -> Array:
@@ -111,7 +117,7 @@ def _conditions(solution: tuple[Array, Array], inputs: tuple) -> tuple[Array, Ar
     if problem.total is None:
         return jnp.where(split.free, gradient, coef - pinned), bias
     balance = jnp.sum(whole) - problem.total
-    last = jnp.where(jnp.any(split.free), balance, bias + _mean(gradient, split.anchors))
+    last = jnp.where(any_true(split.free), balance, bias + _mean(gradient, split.anchors))
     return jnp.where(split.free, gradient + bias, coef - pinned), last
 
 
@@ -131,7 +137,7 @@ def _solve_by_rounds(gram: Gram, system: Problem) -> tuple[Array, Array]:
         spent = jnp.maximum(carry[0].n_iter, carry[1]) >= _BACKWARD_MAX_ITER
         return (carry[0].status == Status.RUNNING.value) & ~spent
 
-    first = rounds.start(gram, system, tol, jnp.zeros_like(system.target))
+    first = rounds.start(gram, system, jnp.zeros_like(system.target))
     dual = lax.while_loop(unfinished, step, (first, jnp.int32(0)))[0].values
     bias = (_mean(dual.residual, system.weight > 0) + dual.offset) * (total is not None)
     return unit * dual.coef, unit * bias

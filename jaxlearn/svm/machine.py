@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlearn.core.blocks import selected_first, take
+from jaxlearn.core.blocks import take
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import Runs
+from jaxlearn.core.masks import selected_first
 from jaxlearn.core.model import Model
 from jaxlearn.core.module import frozen, is_traced
 from jaxlearn.kernels.base import Kernel
