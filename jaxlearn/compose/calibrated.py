@@ -49,7 +49,9 @@ class CalibratedModel(ClassifierModel):
 
     def _predict_proba(self, X: Array) -> Array:
         scores = self._decision_function(X)
-        return jnp.exp(scores) if scores.ndim == 2 else jax.nn.sigmoid(jnp.stack([-scores, scores], 1))
+        return (
+            jnp.exp(scores) if scores.ndim == 2 else jax.nn.sigmoid(jnp.stack([-scores, scores], 1))
+        )
 
     def predict_proba(self, X: Any) -> Float[Array, "n k"]:
         """The probability of each of `classes`."""

@@ -97,7 +97,11 @@ class OneVsOne(_Reduction[OneVsOneModel]):
         def fit_pair(item: tuple[pairs.Pairs, Any, Any]) -> ClassifierModel:
             pair, (lower, higher), own_key = item
             if self._is_precomputed:  # Its columns are tied to all the rows.
-                X, y, weight = data.X, data.y, data.weight * ((data.y == lower) | (data.y == higher))
+                X, y, weight = (
+                    data.X,
+                    data.y,
+                    data.weight * ((data.y == lower) | (data.y == higher)),
+                )
             else:
                 X, y, weight = take((data.X, data.y, data.weight), pair.rows)
                 weight *= jnp.arange(len(weight)) < pair.size

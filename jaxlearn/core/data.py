@@ -87,6 +87,8 @@ def screen(data: Data) -> tuple[Data, Int[Array, ""]]:
         faults.append(flag(Status.ONE_CLASS, jnp.sum(data.class_totals > 0) < 2))
     elif y is not None:
         finite = jnp.isfinite(y)
-        faults.append(flag(Status.BAD_TARGET, any_true(present & ~finite.reshape(len(y), -1).all(1))))
+        faults.append(
+            flag(Status.BAD_TARGET, any_true(present & ~finite.reshape(len(y), -1).all(1)))
+        )
         data = data.replace(y=jnp.where(finite, data.y, 0))
     return data, worst(*faults)

@@ -210,4 +210,8 @@ class Classifier(Learner[Fitted]):
             totals = data.class_totals
             factors = jnp.sum(totals) / (jnp.sum(totals > 0) * jnp.where(totals > 0, totals, 1))
         data = data.replace(weight=data.weight * factors[data.y])
-        return learner, data, worst(fault, flag(Status.ONE_CLASS, jnp.sum(data.class_totals > 0) < 2))
+        return (
+            learner,
+            data,
+            worst(fault, flag(Status.ONE_CLASS, jnp.sum(data.class_totals > 0) < 2)),
+        )

@@ -55,7 +55,9 @@ class Model(Module):
     def __repr__(self) -> str:
         status = self.info.status
         if is_traced(status) or status.ndim:
-            return f"{type(self).__name__}(n_features_in={self.n_features_in}, batch={status.shape})"
+            return (
+                f"{type(self).__name__}(n_features_in={self.n_features_in}, batch={status.shape})"
+            )
         return (
             f"{type(self).__name__}(n_features_in={self.n_features_in}, "
             f"status={Status(int(status)).name}, n_iter={int(self.info.n_iter)})"

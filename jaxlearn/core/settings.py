@@ -77,9 +77,7 @@ def partition(tree: Tree) -> tuple[Tree, Tree]:
         >>> jl.combine(trainable, rest).tol
         0.001
     """
-    mask = _map_declared(
-        lambda leaf, metadata: metadata["trainable"] and is_float(leaf), tree
-    )
+    mask = _map_declared(lambda leaf, metadata: metadata["trainable"] and is_float(leaf), tree)
     return eqx.partition(tree, mask)
 
 

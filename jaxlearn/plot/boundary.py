@@ -66,7 +66,9 @@ def decision_boundary(
         names, index = ["outlier", "inlier"], None
     else:
         names = [str(label) for label in model.classes]
-        index = None if y is None else model._labels.index(per_row(series_values(y), "y", len(points)))
+        index = (
+            None if y is None else model._labels.index(per_row(series_values(y), "y", len(points)))
+        )
     if index is None:
         index = np.asarray(model._answer("_predict_index", points))
     elif (index < 0).any():
@@ -91,13 +93,18 @@ def decision_boundary(
         dashed = margin and is_machine and isinstance(model, ClassifierModel)
         for level in (-1, 0, 1) if dashed else (0,):
             if scores.min() < level < scores.max():
-                style = {"linestyles": "dashed" if level else "solid", "linewidths": 1.4 - 0.6 * abs(level)}
+                style = {
+                    "linestyles": "dashed" if level else "solid",
+                    "linewidths": 1.4 - 0.6 * abs(level),
+                }
                 ax.contour(*axes, scores, levels=[level], colors="black", **style)
 
     handles = [ax.scatter(*points[index == i].T, color=colours[i], s=14) for i in range(count)]
     if support_vectors and isinstance(model, MachineModel):
         rings = np.asarray(model.support_vectors).T
-        handles.append(ax.scatter(*rings, s=60, facecolors="none", edgecolors="black", linewidths=0.6))
+        handles.append(
+            ax.scatter(*rings, s=60, facecolors="none", edgecolors="black", linewidths=0.6)
+        )
         names.append("support vectors")
     ax.set(xlim=extent[:2], ylim=extent[2:])
 

@@ -12,6 +12,8 @@ from jaxlearn.solvers.plan import Plan
 from jaxlearn.solvers.problem import Box, Gram, Problem, extremes, slopes
 from jaxlearn.solvers.working_set import solve_working_set, worst_violators
 
+# A block, and a round, end when the gap has fallen to this share of what it was.
+_BLOCK_GAP_SHARE, _ROUND_GAP_SHARE = 0.15, 0.05
 _STEPS_PER_BLOCK_ROW = 16
 # Multiply-adds in a round, about a second's worth, so that a caller regains control promptly.
 _WORK_PER_ROUND = 2e11
@@ -64,10 +66,9 @@ class _Sweep(NamedTuple):
     n_iter: Int[Array, ""]
 
 
-def _in_play(rising: Array, falling: Array, top: Array, bottom: Array, plan) -> Array:
+def _in_play(rising: Array, falling: Array, top: Array, bottom: Array) -> Array:
     """LIBSVM's shrinking rule: a row at a bound rests while no partner would move it."""
-    slack = (0.5 - plan.margin) * (top - bottom)
-    return (rising >= bottom + slack) | (falling <= top - slack)
+    return (rising >= bottom) | (falling <= top)
 
 
 def run_round(
@@ -83,10 +84,12 @@ def run_round(
     """Improve `coef` by at most `budget` steps. Returns it, every residual, and the steps taken."""
     box, epsilon, has_bias = Box.of(problem), problem.epsilon, problem.total is not None
 
-    def solve(rows: Array, box: Box, *state: Array, ends: tuple, goal: Array, spent: Array) -> tuple:
+    def solve(
+        rows: Array, box: Box, *state: Array, ends: tuple, goal: Array, spent: Array
+    ) -> tuple:
         steps = jnp.minimum(budget - spent, _STEPS_PER_BLOCK_ROW * plan.block)
         return solve_working_set(
-            gram, rows, box, epsilon, *state, ends, goal, steps, plan, has_bias
+            gram, rows, box, epsilon, *state, ends, goal, steps, plan.batch, has_bias
         )
 
     zero = jnp.int32(0)
@@ -94,7 +97,7 @@ def run_round(
         return solve(problem.rows, box, coef, residual, ends=ends, goal=tol, spent=zero)
 
     position = jnp.arange(plan.capacity, dtype=jnp.int32)
-    playing = _in_play(*slopes(coef, residual, box.lower, box.upper, epsilon), *ends, plan)
+    playing = _in_play(*slopes(coef, residual, box.lower, box.upper, epsilon), *ends)
     order, n_active = selected_first(playing)
     n_active = round_up(n_active, plan.tile_rows)
     rows, box, before, residual = take((problem.rows, box, coef, residual), order)
@@ -112,7 +115,7 @@ def run_round(
         chosen = jnp.concatenate([fresh, now.kept])
 
         own_rows, own_box, old, own_residual = take((rows, box, now.coef, now.residual), chosen)
-        goal = jnp.maximum(0.9 * tol, plan.inner * (now.top - now.bottom))
+        goal = jnp.maximum(0.9 * tol, _BLOCK_GAP_SHARE * (now.top - now.bottom))
         new, _, steps = solve(
             own_rows, own_box, old, own_residual,
             ends=(now.top, now.bottom), goal=goal, spent=now.n_iter,
@@ -123,18 +126,18 @@ def run_round(
 
         rising, falling = slopes(coef, residual, lower, upper, epsilon)
         ends = extremes(rising, falling, has_bias)
-        n_in_play = count_true(_in_play(rising, falling, *ends, plan)).astype(jnp.int32)
+        n_in_play = count_true(_in_play(rising, falling, *ends)).astype(jnp.int32)
         n_iter = now.n_iter + steps
         return _Sweep(coef, residual, fresh, *ends, n_in_play, now.n_blocks + 1, n_iter)
 
     # The resting rows are checked again before much is spent on digits that they may upset.
-    goal = jnp.maximum(tol, plan.outer * (ends[0] - ends[1]))
+    goal = jnp.maximum(tol, _ROUND_GAP_SHARE * (ends[0] - ends[1]))
     goal = jnp.where(n_active < problem.size, goal, tol)
     block_work = float(plan.block * (gram.n_features + 32)) * n_active
     max_blocks = jnp.clip(_WORK_PER_ROUND / block_work, 4, 64)
 
     def unfinished(now: _Sweep) -> Array:
-        could_shrink = round_up(now.n_in_play, plan.tile_rows) <= plan.cut * n_active
+        could_shrink = 2 * round_up(now.n_in_play, plan.tile_rows) <= n_active
         within_budget = (now.n_iter < budget) & (now.n_blocks < max_blocks)
         return (now.top - now.bottom > goal) & ~could_shrink & within_budget
 

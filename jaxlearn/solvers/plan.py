@@ -21,19 +21,23 @@ class Plan(NamedTuple):
     batch: int
     tile_rows: int
     tile_columns: int
-    inner: float = 0.2
-    outer: float = 0.05
-    lazy: float = 0.3
-    margin: float = 0.5
-    cut: float = 0.5
 
 
 def make_plan(n_rows: int, n_features: int) -> Plan:
-    """Choose sizes. Planning again for the resulting capacity gives the same plan."""
+    """Choose sizes. Planning again for the resulting capacity gives the same plan.
+
+    Wider rows make kernel values dearer, which pays for larger blocks that reuse them.
+    """
     if n_rows <= 512:
         size = round_up(n_rows, 32)
         return Plan(size, size, size, size, size)
-    if n_rows <= (8192 if n_features >= 128 else 2048):
+    wide = n_features >= 128
+    if n_rows <= (8192 if wide else 2048):
         size = round_up(n_rows, 128)
-        return Plan(size, size, 128 if n_features >= 128 else 64, size, 128)
-    return Plan(round_up(n_rows, 2048), 1024, 1024, 2048, 128)
+        return Plan(size, size, 64 if wide else 32, size, 128)
+    if n_rows <= 8192:
+        return Plan(round_up(n_rows, 1024), 512, 512, 1024, 128)
+    if n_features < 32:
+        return Plan(round_up(n_rows, 4096), 512, 512, 4096, 64)
+    block = 2048 if n_rows > 16384 else 1024
+    return Plan(round_up(n_rows, 2048), block, block, 2048, 256)

@@ -62,7 +62,8 @@ class Programmes(Module):
     def solutions(self, runs: Runs) -> Solution:
         """The stacked solutions, with their derivatives."""
         return map_members(
-            lambda member: conclude(self.gram, *member, self.dense), (self.problems, runs.now.values)
+            lambda member: conclude(self.gram, *member, self.dense),
+            (self.problems, runs.now.values),
         )
 
     def info(self, runs: Runs) -> Info:

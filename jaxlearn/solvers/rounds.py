@@ -120,7 +120,9 @@ def _stretch(problem: Problem, dual: Dual) -> Dual:
     factor = gain / jnp.maximum(quadratic, 1e-3 * gain)
     stretched = Dual(factor * dual.coef, target - factor * (target - dual.residual), *dual[2:])
     worthwhile = _is_cone(problem) & (gain > 0) & (factor > 1.1)
-    return Dual(*(jnp.where(worthwhile, new, old) for new, old in zip(stretched, dual, strict=True)))
+    return Dual(
+        *(jnp.where(worthwhile, new, old) for new, old in zip(stretched, dual, strict=True))
+    )
 
 
 def step(gram: Gram, problem: Problem, now: Iterate, tol: Array, max_iter: int) -> Iterate:
@@ -146,7 +148,9 @@ def newton_step(gram: Gram, problem: Problem, now: Iterate, tol: Array) -> Itera
     dual: Dual = now.values
     total = None if problem.total is None else problem.total - jnp.sum(dual.coef)
     ridge = Box.of(problem).ridge
-    change, _, pull = solve_dense(gram, problem.rows, ridge, problem.weight > 0, dual.residual, total)
+    change, _, pull = solve_dense(
+        gram, problem.rows, ridge, problem.weight > 0, dual.residual, total
+    )
     dual = dual._replace(coef=dual.coef + change, residual=dual.residual - pull)
     end = _judge(gram, problem, dual, tol, now.n_iter + 1)
     # What a factorisation leaves is rounding, and another would do no better.

@@ -162,7 +162,11 @@ def optimise(
     """
     top, bottom = extremes
     units = (1 / (top - bottom), jnp.max(jnp.abs(block.diagonal)))
-    arguments = ((*block[:-1], coef, residual), jnp.stack([block.epsilon, goal, top, *units]), budget)
+    arguments = (
+        (*block[:-1], coef, residual),
+        jnp.stack([block.epsilon, goal, top, *units]),
+        budget,
+    )
     if jax.__version_info__ >= (0, 12):
         return _iterate(*arguments, has_bias)
     # Earlier versions need a hint to compile the loop as one CPU kernel, which is five times

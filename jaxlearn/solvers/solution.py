@@ -81,7 +81,9 @@ def _split(problem: Problem, dual: rounds.Dual) -> tuple[_Split, Float[Array, ""
     entry = jnp.where(pull == 0, 0, pull / problem.ridge)
     at_lower = jnp.where(absent, entry <= problem.lower, at_lower) & jnp.isfinite(problem.lower)
     at_upper = jnp.where(absent, entry >= problem.upper, at_upper) & jnp.isfinite(problem.upper)
-    entry = jnp.where(absent & jnp.isfinite(entry), jnp.clip(entry, problem.lower, problem.upper), 0)
+    entry = jnp.where(
+        absent & jnp.isfinite(entry), jnp.clip(entry, problem.lower, problem.upper), 0
+    )
     entry += absent * jnp.where(at_lower, problem.lower - entry, 0)
     entry += absent * jnp.where(at_upper, problem.upper - entry, 0)
     in_use = free | (coef != 0) | (entry != 0)
@@ -95,7 +97,9 @@ def _last(attains: Array, extreme: Array) -> Array:
 
 
 def _mean(values: Array, mask: Array) -> Array:
-    return jnp.sum(jnp.where(mask, values, 0)) / jnp.maximum(count_true(mask), 1).astype(values.dtype)
+    return jnp.sum(jnp.where(mask, values, 0)) / jnp.maximum(count_true(mask), 1).astype(
+        values.dtype
+    )
 
 
 def _scores(gram: Gram, problem: Problem, coef: Array, wanted: Array, in_use: Array) -> Array:
@@ -154,7 +158,9 @@ def _solve_conditions(dense: bool, inputs: tuple, right: tuple[Array, Array]) ->
     total = None if problem.total is None else right[1]
 
     def factor(size: int) -> tuple[Array, Array]:
-        coef, bias, _ = solve_dense(gram, rows[:size], ridge[:size], free[:size], target[:size], total)
+        coef, bias, _ = solve_dense(
+            gram, rows[:size], ridge[:size], free[:size], target[:size], total
+        )
         return pad_rows(coef, capacity), bias
 
     def iterate() -> tuple[Array, Array]:
@@ -170,7 +176,9 @@ def _solve_conditions(dense: bool, inputs: tuple, right: tuple[Array, Array]) ->
     choice = jnp.sum(n_free > jnp.array(sizes))
     coef, bias = lax.switch(choice, [*branches, iterate] if sizes[-1] < capacity else branches)
     coupled = (n_free > 0) & (total is not None)
-    return jnp.where(split.free, unpermute(coef, order), right[0]), jnp.where(coupled, bias, right[1])
+    return jnp.where(split.free, unpermute(coef, order), right[0]), jnp.where(
+        coupled, bias, right[1]
+    )
 
 
 def _squared_norm(inputs: tuple) -> Array:
@@ -194,4 +202,6 @@ def conclude(gram: Gram, problem: Problem, dual: rounds.Dual, dense: bool) -> So
         _squared_norm, quadratic - ridge_term, (gram, problem, coef, split.in_use)
     )
     linear = jnp.sum((problem.epsilon * jnp.sign(dual.coef) - problem.target) * coef)
-    return Solution(coef, bias, split.in_use, squared_norm, (squared_norm + ridge_term) / 2 + linear)
+    return Solution(
+        coef, bias, split.in_use, squared_norm, (squared_norm + ridge_term) / 2 + linear
+    )

@@ -57,7 +57,7 @@ def solve_working_set(
     ends: tuple[Array, Array],
     goal: Float[Array, ""],
     budget: Int[Array, ""],
-    plan,
+    batch: int,
     has_bias: bool,
 ) -> tuple[Float[Array, " q"], Float[Array, " q"], Int[Array, ""]]:
     """Optimise the coefficients of `rows` until their gap is `goal` or `budget` steps are spent.
@@ -66,7 +66,6 @@ def solve_working_set(
     few coefficients ever move. Returns the coefficients, their residuals and the steps taken.
     """
     size = len(rows)
-    batch = plan.batch
     position = jnp.arange(size, dtype=jnp.int32)
     diagonal = gram.diagonal[rows] + box.ridge
 
@@ -96,7 +95,7 @@ def solve_working_set(
             now.coef,
             now.residual,
             (now.top, now.bottom),
-            jnp.maximum(0.99 * goal, 2 * plan.lazy * beyond),
+            jnp.maximum(0.99 * goal, beyond),
             budget - now.n_iter,
             has_bias,
         )

@@ -67,7 +67,9 @@ class MachineModel(Model):
                 "The members of a batch have different numbers of support vectors. Pick one with "
                 "jax.tree.map(lambda leaf: leaf[i], models), or read them inside jax.vmap."
             )
-        return stored[np.asarray(mask)] if is_traced(stored) else jnp.asarray(np.asarray(stored)[mask])
+        return (
+            stored[np.asarray(mask)] if is_traced(stored) else jnp.asarray(np.asarray(stored)[mask])
+        )
 
     @property
     def support(self) -> Int[Array, " support"]:
@@ -155,4 +157,6 @@ class Machine(DualLearner[Fitted]):
 def _coef_by_row(index: Array, coef: Array, weight: Array) -> Array:
     dense = jnp.zeros((len(weight), coef.shape[1]), weight.dtype)
     # Spare rows add 0, and a failed model may hold anything.
-    return dense.at[index].add(jnp.where(jnp.isfinite(coef), coef, 0).astype(weight.dtype), mode="drop")
+    return dense.at[index].add(
+        jnp.where(jnp.isfinite(coef), coef, 0).astype(weight.dtype), mode="drop"
+    )

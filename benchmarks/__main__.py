@@ -1,0 +1,34 @@
+"""``python -m benchmarks [word ...]`` runs the cases whose "family table name" has every word."""
+
+import itertools
+import sys
+
+import jax
+
+from benchmarks import svm
+from benchmarks.harness import measure, print_table
+
+FAMILIES = {"svm": svm}
+
+
+def main(words):
+    print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
+    for name, family in FAMILIES.items():
+        chosen = (
+            case
+            for case in family.cases()
+            if all(word in f"{name} {case.table} {case.name}" for word in words)
+        )
+        results = []
+        for table, cases in itertools.groupby(chosen, lambda case: case.table):
+            rows = [measure(case) for case in cases]
+            print_table(f"{name}: {table}", rows)
+            results += rows
+        print("\n| Measure | Target | Measured |\n|---|---|---|")
+        for (description, target), figure in family.summarise(results).items():
+            if figure:
+                print(f"| {description} | {target} | {figure:.2f} |")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,36 @@
+"""Settings and fixtures for the tests, the docstrings and the examples in the docs."""
+
+import jax
+import jax.numpy as jnp
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import jaxlearn as jl
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _names_for_examples(doctest_namespace):
+    doctest_namespace.update(jax=jax, jnp=jnp, np=np, jl=jl)
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _release_programs():
+    """Each program maps memory, and a process may hold only so many mappings."""
+    yield
+    jax.clear_caches()
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64(True):
+        yield

@@ -1,0 +1,435 @@
+"""The twelve points of docs/contract.md, for every learner that the package exports."""
+
+import dataclasses
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxlearn as jl
+from benchmarks import svm
+from jaxlearn.core.iterative import IterativeLearner
+from jaxlearn.core.learner import Classifier, Learner
+from jaxlearn.core.model import RegressorModel
+from tests.support import (
+    assert_close,
+    central_difference,
+    compilations,
+    inner,
+    largest_array,
+    problem,
+)
+
+DOCS = Path(__file__).parents[1] / "docs"
+LEARNERS = {
+    name: value
+    for name in jl.__all__
+    if inspect.isclass(value := getattr(jl, name)) and issubclass(value, Learner)
+}
+EXCEPTIONS = {
+    (name, int(point))
+    for names, point in re.findall(
+        r"^\| (`.*`) \| (\d+) \|", (DOCS / "contract.md").read_text("utf-8"), re.MULTILINE
+    )
+    for name in re.findall(r"`(\w+)`", names)
+}
+N, KEY = 48, jax.random.key(0)
+# Two fits of the same problem stop at different points within the tolerance, which is 1e-5 here.
+AGREEMENT = 5e-4
+
+
+def build(kind, tol=1e-5):
+    """A learner with default settings but for `tol`. A wrapper wraps an SVC."""
+    fields = {field.name for field in dataclasses.fields(kind)}
+    options = {"tol": tol} if "tol" in fields else {}
+    return kind(build(jl.SVC, tol)) if "learner" in fields else kind(**options)
+
+
+@dataclasses.dataclass
+class Subject:
+    name: str
+
+    def __post_init__(self):
+        self.kind = LEARNERS[self.name]
+        self.classifies = issubclass(self.kind, Classifier)
+        self.X, self.y = self.data(0)
+        self.X_new = self.data(1)[0][:20]
+        self.ones = np.ones(N, np.float32)
+        self.learner = self.build()
+
+    def build(self, tol=1e-5):
+        learner = build(self.kind, tol)
+        return learner.replace(classes=3) if self.classifies else learner
+
+    def data(self, seed, n=N):
+        return problem(n, 3 if self.classifies else 0, seed)
+
+    def plain(self, X=None, y=None, weight=None, learner=None):
+        X, y = self.X if X is None else X, self.y if y is None else y
+        return (learner or self.learner).fit(X, y, sample_weight=weight, key=KEY)
+
+    def scores(self, model, X=None):
+        method = model.predict if isinstance(model, RegressorModel) else model.decision_function
+        return method(self.X_new if X is None else X)
+
+
+def fit(learner, X, y, weight, key=KEY):
+    return learner.fit(X, y, sample_weight=weight, key=key)
+
+
+fit_batch = jax.jit(jax.vmap(fit))
+
+
+def stack(members):
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *members)
+
+
+def scaled(learner, factor):
+    trainable, rest = jl.partition(learner)
+    return jl.combine(jax.tree.map(lambda leaf: leaf * factor, trainable), rest)
+
+
+@pytest.fixture(params=LEARNERS, scope="module")
+def subject(request):
+    yield Subject(request.param)
+    jax.clear_caches()
+
+
+def only(condition):
+    names = [name for name, kind in LEARNERS.items() if condition(name, kind)]
+    return pytest.mark.parametrize("subject", names, indirect=True)
+
+
+classifiers = only(lambda _, kind: issubclass(kind, Classifier))
+iterative = only(lambda _, kind: issubclass(kind, IterativeLearner))
+
+
+def test_every_learner_is_found_documented_and_benchmarked():
+    def concrete(base):
+        for kind in base.__subclasses__():
+            yield from concrete(kind)
+            public = kind.__module__.startswith("jaxlearn") and kind.__name__[0] != "_"
+            if public and not inspect.isabstract(kind):
+                yield kind
+
+    assert set(concrete(Learner)) == set(LEARNERS.values())
+    assert {name for name, _ in EXCEPTIONS} <= set(LEARNERS)
+    benchmarks = inspect.getsource(svm)
+    for name, kind in LEARNERS.items():
+        assert ">>>" in kind.__doc__
+        assert "gradient" in kind.__doc__
+        assert name in (DOCS / "api.md").read_text("utf-8")
+        assert f'"{name}"' in benchmarks
+
+
+def test_01_learners_and_models_are_immutable_pytrees(subject):
+    learner, model = subject.learner, subject.plain()
+    assert type(model) is not type(learner)
+    for tree in (learner, model):
+        assert jax.tree.structure(jax.jit(lambda x: x)(tree)) == jax.tree.structure(tree)
+        with pytest.raises(dataclasses.FrozenInstanceError):
+            setattr(tree, dataclasses.fields(tree)[0].name, None)
+    assert all(isinstance(leaf, float) for leaf in jax.tree.leaves(learner))
+    assert_close(jax.jit(model.predict)(subject.X_new), model.predict(subject.X_new), 1e-5)
+
+
+def test_01_trainable_leaves_go_to_log_space_and_back(subject):
+    learner = subject.learner.resolve(subject.X)
+    for tree in (learner, subject.plain()):
+        paths = [
+            jax.tree_util.keystr(p) for p, _ in jax.tree.leaves_with_path(jl.partition(tree)[0])
+        ]
+        assert paths
+        assert not any(".tol" in path or ".info" in path for path in paths)
+    back = jl.from_log(jl.to_log(learner))
+    assert_close(jax.tree.leaves(back), jax.tree.leaves(learner), rtol=1e-6)
+
+
+def test_02_one_signature_and_the_same_key_gives_the_same_model(subject):
+    parameters = inspect.signature(subject.kind.fit).parameters
+    assert list(parameters)[:5] == ["self", "X", "y", "sample_weight", "key"]
+    assert all(p.kind is p.KEYWORD_ONLY for p in list(parameters.values())[3:])
+    assert all(parameters[name].default is None for name in ("y", "sample_weight", "key"))
+    assert_close(subject.scores(subject.plain()), subject.scores(subject.plain()))
+
+
+@iterative
+def test_02_a_warm_start_saves_steps_and_keeps_the_answer(subject):
+    cold = subject.plain()
+    again = subject.learner.fit(subject.X, subject.y, warm_start=cold)
+    assert again.info.n_iter <= max(3, cold.info.n_iter / 4)
+    other = scaled(subject.learner, 0.7)
+    warm = other.fit(subject.X, subject.y, warm_start=cold)
+    assert_close(subject.scores(warm), subject.scores(subject.plain(learner=other)), AGREEMENT)
+
+
+def test_03_jit_equals_eager(subject):
+    traced = jax.jit(fit)(subject.learner, subject.X, subject.y, subject.ones)
+    assert_close(subject.scores(traced), subject.scores(subject.plain()), AGREEMENT)
+
+
+def test_03_vmap_equals_a_loop(subject):
+    weights = np.random.default_rng(0).integers(0, 3, (3, N)).astype(np.float32)
+    members = [
+        (scaled(subject.learner, factor), *subject.data(seed), weights[seed], jax.random.key(seed))
+        for seed, factor in enumerate((1.0, 0.5, 1.5))
+    ]
+    expected = [subject.scores(fit(*member)) for member in members]
+    assert_close(subject.scores(fit_batch(*stack(members))), expected, AGREEMENT)
+
+
+def test_03_new_values_compile_nothing(subject):
+    subject.scores(subject.plain())
+    with compilations() as compiled:
+        for seed, factor in enumerate((0.3, 0.6, 1.2, np.float32(1.5), np.float64(1.9))):
+            X, y = subject.data(seed)
+            model = subject.plain(X, y, subject.ones * (1 + seed), scaled(subject.learner, factor))
+            subject.scores(model)
+    assert compiled == []
+
+
+@only(lambda name, _: (name, 3) not in EXCEPTIONS)
+def test_03_nor_do_new_targets_on_many_rows(subject):
+    X, y = subject.data(0, n=3000)
+    first, second = (
+        subject.learner._call(X, own, None) for own in (y, np.where(X[:, 0] < 1, 0, y))
+    )
+    assert jax.tree.structure(first[:2]) == jax.tree.structure(second[:2])
+
+
+def test_04_weights_are_counts(subject):
+    weight = np.random.default_rng(0).permutation(np.arange(N) % 3)
+    repeated = np.random.default_rng(1).permutation(np.repeat(np.arange(N), weight))
+    expected = subject.scores(subject.plain(subject.X[repeated], subject.y[repeated]))
+    assert_close(subject.scores(subject.plain(weight=weight)), expected, AGREEMENT)
+    for padding in (np.nan, np.inf, 1e30, 0.0):
+        X = np.where(weight[:, None] > 0, subject.X, np.float32(padding))
+        y = np.where(weight > 0, subject.y, -7 if subject.classifies else np.float32(padding))
+        assert_close(subject.scores(subject.plain(X, y, weight)), expected, AGREEMENT)
+
+
+def differentiable_problem(subject, tol):
+    """A loss, its arguments with some duplicate rows, and one direction for each argument."""
+    rng = np.random.default_rng(2)
+    rows = np.r_[np.arange(N - 6), np.arange(6)]
+    trainable, rest = jl.partition(subject.build(tol).resolve(subject.X))
+    point = (trainable, subject.X[rows].astype(float), rng.uniform(0.5, 1.5, N))
+    point = jax.tree.map(lambda leaf: np.asarray(leaf, float), point)
+    # Copies of a row move together: parting them is a kink.
+    full = (
+        jax.tree.map(lambda leaf: leaf * rng.uniform(0.5, 1), point[0]),
+        rng.normal(size=subject.X.shape)[rows],
+        rng.normal(size=N),
+    )
+    zero = jax.tree.map(np.zeros_like, full)
+    directions = [(*zero[:i], full[i], *zero[i + 1 :]) for i in range(3)]
+
+    def loss(point):
+        model = fit(jl.combine(point[0], rest), point[1], subject.y[rows], point[2])
+        return jnp.sum(jnp.sin(subject.scores(model)))
+
+    return loss, point, directions
+
+
+def test_05_gradients_equal_finite_differences(subject):
+    with jax.enable_x64(True):
+        loss, point, directions = differentiable_problem(subject, 1e-11)
+        expected = [central_difference(loss, point, direction) for direction in directions]
+        assert np.all(np.abs(expected) > 1e-3)
+        reverse = jax.jit(jax.grad(loss))(point)
+        assert_close([inner(reverse, direction) for direction in directions], expected, rtol=1e-4)
+        forward = jax.jit(lambda direction: jax.jvp(loss, (point,), (direction,))[1])
+        assert_close([forward(direction) for direction in directions], expected, rtol=1e-4)
+    loss, point, directions = differentiable_problem(subject, 1e-3)
+    single = jax.jit(jax.grad(loss))(point)
+    assert_close([inner(single, direction) for direction in directions], expected, rtol=0.02)
+
+
+@only(lambda name, _: name in ("LSSVC", "KernelRidge"))
+def test_05_smooth_solvers_have_second_derivatives(subject, float64):
+    loss, point, directions = differentiable_problem(subject, 1e-11)
+    direction = jax.tree.map(lambda *parts: sum(parts), *directions)
+
+    def along(step):
+        return loss(jax.tree.map(lambda p, d: p + step * d, point, direction))
+
+    expected = (along(1e-4) - 2 * along(0.0) + along(-1e-4)) / 1e-8
+    assert_close(jax.jit(jax.hessian(along))(0.0), expected, rtol=1e-4)
+
+
+@classifiers
+@pytest.mark.parametrize(
+    "labels",
+    [np.array(["ant", "bee", "cat"]), np.array([-1, 3, 7], np.int8), np.array([5, 2**40, 2**41])],
+    ids=["strings", "int8", "huge"],
+)
+def test_06_labels_come_back_unchanged(subject, labels):
+    model = subject.plain(y=labels[subject.y], learner=subject.learner.replace(classes=None))
+    index = subject.plain().predict_index(subject.X_new)
+    np.testing.assert_array_equal(model.predict(subject.X_new), labels[index], strict=True)
+    np.testing.assert_array_equal(model.classes, labels, strict=True)
+    if labels.dtype != np.int8:
+        with pytest.raises(ValueError, match="predict_index"):
+            jax.eval_shape(model.predict, subject.X_new)
+    assert jax.eval_shape(model.predict_index, subject.X_new).shape == index.shape
+
+
+@classifiers
+def test_06_traced_labels_need_classes(subject):
+    with pytest.raises(ValueError, match="classes="):
+        jax.jit(subject.learner.replace(classes=None).fit)(subject.X, subject.y)
+
+
+@classifiers
+def test_06_a_binary_score_is_positive_for_the_second_class(subject):
+    y = np.where(subject.y > 0, 1, -1)
+    model = subject.plain(y=y, learner=subject.learner.replace(classes=None))
+    scores = model.decision_function(subject.X)
+    assert scores.shape == (N,)
+    assert_close(model.predict(subject.X), np.where(scores > 0, 1, -1))
+    assert np.mean(model.predict(subject.X) == y) > 0.8
+
+
+def test_07_a_plain_call_trims_spare_capacity(subject):
+    X, y = subject.data(0, n=500)
+    weight = np.arange(500) < 100
+    learner = subject.build(1e-3)
+    trimmed, traced = fit(learner, X, y, weight), jax.eval_shape(fit, learner, X, y, weight)
+    sizes = [sum(leaf.size for leaf in jax.tree.leaves(model)) for model in (trimmed, traced)]
+    assert sizes[0] < 0.7 * sizes[1]
+
+
+def spoiled(array, value):
+    array = np.array(array, float)
+    array.flat[4] = value
+    return array
+
+
+def test_08_a_plain_call_names_the_cause(subject):
+    X, y, ones = subject.X, subject.y, subject.ones
+    faults = [
+        ("NaN in column 1", {"X": spoiled(X, np.nan)}),
+        ("infinity", {"X": spoiled(X, -np.inf)}),
+        ("no rows", {"X": X[:0], "y": y[:0]}),
+        ("2-D", {"X": X[:, 0]}),
+        ("negative", {"weight": spoiled(ones, -1)}),
+        ("NaN", {"weight": spoiled(ones, np.nan)}),
+        ("every sample_weight is zero", {"weight": 0 * ones}),
+        ("Mismatched lengths", {"weight": ones[1:]}),
+        ("must be", {"learner": scaled(subject.learner, -1.0)}),
+        ("must be", {"learner": scaled(subject.learner, np.nan)}),
+    ]
+    if subject.classifies or isinstance(subject.plain(), RegressorModel):
+        faults += [("Mismatched lengths", {"y": y[1:]}), ("NaN", {"y": spoiled(y, np.nan)})]
+    if subject.classifies:
+        faults += [("one class", {"y": 0 * y}), ("one class", {"weight": y == 1})]
+    for message, arguments in faults:
+        with pytest.raises(ValueError, match=message):
+            subject.plain(**arguments)
+    model = subject.plain()
+    for message, bad in (("2 features", X[:, :2]), ("NaN", spoiled(subject.X_new, np.nan))):
+        with pytest.raises(ValueError, match=message):
+            subject.scores(model, bad)
+    with pytest.raises(TypeError, match="fit returns the model"):
+        subject.learner.predict(X)
+
+
+@pytest.mark.parametrize("status", ["NAN_IN_X", "BAD_WEIGHT", "BAD_SETTING"])
+def test_08_a_bad_member_is_flagged_and_spares_the_others(subject, status):
+    good = [scaled(subject.learner, 1.0), subject.X, subject.y, subject.ones, KEY]
+    position, value = {
+        "NAN_IN_X": (1, spoiled(subject.X, np.nan)),
+        "BAD_WEIGHT": (3, spoiled(subject.ones, -1)),
+        "BAD_SETTING": (0, scaled(subject.learner, -1.0)),
+    }[status]
+    bad = [*good[:position], value, *good[position + 1 :]]
+    models = fit_batch(*stack([good, bad, good]))
+    assert models.info.status.tolist() == [0, jl.Status[status], 0]
+    assert models.info.converged.tolist() == [True, False, True]
+    scores = np.asarray(subject.scores(models))
+    assert np.isnan(scores[1]).all()
+    assert_close(scores[2], subject.scores(subject.plain()), AGREEMENT)
+    if subject.classifies:
+        assert (models.predict_index(subject.X_new)[1] == -1).all()
+        for predict in (models.predict, jax.jit(models.predict)):
+            assert not np.isin(predict(subject.X_new)[1], models.classes).any()
+
+
+def test_09_float32_gives_the_float64_answer_or_an_error(subject):
+    # On a grid of sixteenths, so that the shifted values are exact.
+    X, X_new = (np.round(rows * 16) / 16 for rows in (subject.X, subject.X_new))
+    hard = {
+        "far": lambda rows: rows + 30000,
+        "tiny": lambda rows: rows * 2.0**-30,
+        "huge": lambda rows: rows * 2.0**30,
+        "constant column": lambda rows: np.c_[rows[:, :2], np.full(len(rows), 1000.0)],
+        "duplicates": lambda rows: rows.round(),
+    }
+    answered = set()
+    for name, change in hard.items():
+        train, test = change(X.astype(float)), change(X_new.astype(float))
+        try:
+            actual = subject.scores(subject.plain(train), test)
+        except (ValueError, jl.ConvergenceWarning) as error:
+            assert re.search("precision|overflow", str(error)), name  # noqa: PT017
+            continue
+        with jax.enable_x64(True):
+            expected = subject.scores(subject.plain(train, learner=subject.build(1e-9)), test)
+        assert expected.dtype == np.float64
+        assert_close(actual, expected, 5e-3)
+        answered.add(name)
+    # Only a kernel of inner products has reason to refuse any of these.
+    linear = isinstance(getattr(subject.learner, "kernel", None), jl.kernels.Linear)
+    assert answered >= ({"tiny", "duplicates"} if linear else set(hard))
+
+
+def test_09_importing_changes_no_setting_and_loads_no_extra():
+    program = (
+        "import sys, jax; before = dict(jax.config.values); import jaxlearn;"
+        "assert all(jax.config.values[name] == value for name, value in before.items());"
+        "assert not {'matplotlib', 'sklearn', 'pandas', 'tqdm'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=DOCS.parent)
+
+
+def fit_and_gradient(subject):
+    def total(learner, X, y, weight):
+        return jnp.sum(subject.scores(fit(learner, X, y, weight), X))
+
+    return jax.value_and_grad(total, (0, 1, 3))
+
+
+def test_10_no_array_grows_with_the_square_of_the_rows(subject):
+    n = 100_000
+    shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in ((n, 8), (n,), (n,))]
+    assert largest_array(fit_and_gradient(subject), subject.learner, *shapes) < n * n / 300
+
+
+def test_11_lowers_for_every_platform_at_full_precision_without_the_host(subject):
+    export = jax.export.export(jax.jit(fit_and_gradient(subject)), platforms=("cpu", "cuda", "tpu"))
+    text = export(subject.learner, subject.X, subject.y, subject.ones).mlir_module()
+    assert "callback" not in text
+    assert "xf64>" not in text
+    products = re.findall(r"stablehlo\.dot_general.*", text)
+    assert products
+    assert all("HIGHEST" in product for product in products)
+
+
+@iterative
+def test_12_driving_by_hand_equals_fit(subject):
+    learner, data = subject.learner, (subject.X, subject.y)
+    state = learner.init(*data, sample_weight=subject.ones, key=KEY)
+    step = jax.jit(lambda state, X, y: learner.step(state, X, y, sample_weight=subject.ones))
+    assert state.info.status == jl.Status.RUNNING
+    for _ in range(20):
+        state = step(state, *data)
+    model = learner.finish(state, *data, sample_weight=subject.ones)
+    assert model.info.converged
+    assert model.info.n_iter == state.info.n_iter
+    assert_close(subject.scores(model), subject.scores(subject.plain()), AGREEMENT)
