@@ -100,7 +100,7 @@ def gradient(data, C):
 
 
 def under_jit(data, traced_labels):
-    X, y, X_test, y_test = split(data)
+    X, y, *_ = split(data)
     calls, judge = fit(data, 1.0)
     svc = jl.SVC(classes=int(y.max()) + 1)
     if traced_labels:

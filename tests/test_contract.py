@@ -371,16 +371,19 @@ def test_09_float32_gives_the_float64_answer_or_an_error(subject):
         "constant column": lambda rows: np.c_[rows[:, :2], np.full(len(rows), 1000.0)],
         "duplicates": lambda rows: rows.round(),
     }
+    # Two classes, because votes among more would jump wherever a score is next to 0.
+    y = subject.y > 0 if subject.classifies else subject.y
+    single, double = (build(subject.kind, tol) for tol in (1e-5, 1e-9))
     answered = set()
     for name, change in hard.items():
         train, test = change(X.astype(float)), change(X_new.astype(float))
         try:
-            actual = subject.scores(subject.plain(train), test)
+            actual = subject.scores(subject.plain(train, y, learner=single), test)
         except (ValueError, jl.ConvergenceWarning) as error:
             assert re.search("precision|overflow", str(error)), name  # noqa: PT017
             continue
         with jax.enable_x64(True):
-            expected = subject.scores(subject.plain(train, learner=subject.build(1e-9)), test)
+            expected = subject.scores(subject.plain(train, y, learner=double), test)
         assert expected.dtype == np.float64
         assert_close(actual, expected, 5e-3)
         answered.add(name)

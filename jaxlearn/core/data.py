@@ -28,7 +28,7 @@ class Data(Module):
     X: Float[Array, "n d"]
     y: Any
     weight: Float[Array, " n"]
-    by_class: Int[Array, " n"] | None = None
+    by_class: Any = None
     n_classes: int = static(default=0)
     pair_size: int = static(default=0)
 

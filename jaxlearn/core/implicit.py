@@ -7,12 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array
 
 Solution = TypeVar("Solution")
 
 
 def _push_forward(function: Callable[[Any], Any], parameters: Any, tangents: Any) -> Any:
     """The tangent of `function`, spending nothing on the parameters that stand still."""
+    structure: Any
     leaves, structure = jax.tree.flatten(parameters)
     moving = {
         position: tangent
@@ -28,6 +31,15 @@ def _push_forward(function: Callable[[Any], Any], parameters: Any, tangents: Any
     return jax.jvp(of_moving, ({position: leaves[position] for position in moving},), (moving,))[1]
 
 
+def _keep_rule(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep a ``custom_jvp`` alive for the next order of derivative.
+
+    Reverse mode through a ``scan`` inlines it and drops its rule, unless a checkpoint hides it.
+    The outer checkpoint is used up by the first differentiation.
+    """
+    return jax.checkpoint(jax.checkpoint(function))
+
+
 def known_value(function: Callable[[Any], Solution], value: Solution, parameters: Any) -> Solution:
     """Return `value`, which equals ``function(parameters)``, with that function's derivatives."""
 
@@ -36,7 +48,7 @@ def known_value(function: Callable[[Any], Solution], value: Solution, parameters
         return value
 
     def differentiate(primals: Any, tangents: Any) -> tuple[Solution, Solution]:
-        return known(*primals), _push_forward(function, primals[1], tangents[1])
+        return _keep_rule(known)(*primals), _push_forward(function, primals[1], tangents[1])
 
     known.defjvp(differentiate, symbolic_zeros=True)
     return known(lax.stop_gradient(value), parameters)
@@ -66,17 +78,21 @@ def implicit_solution(
         return solution
 
     def differentiate(primals: Any, tangents: Any) -> tuple[Solution, Solution]:
-        solution, parameters = root(*primals), primals[1]
+        solution, parameters = _keep_rule(root)(*primals), primals[1]
 
-        def jacobian(direction: Solution) -> Solution:
-            return jax.jvp(lambda at: residual(at, parameters), (solution,), (direction,))[1]
-
+        # One vector, because the transposed solve fails if a part of `push` is known to be 0.
         push = _push_forward(lambda moved: residual(solution, moved), parameters, tangents[1])
+        push, unravel = ravel_pytree(push)
         fixed = lax.stop_gradient((solution, parameters))
-        change = lax.custom_linear_solve(
-            jacobian, push, lambda _, b: solve(*fixed, b), symmetric=True
-        )
-        return solution, jax.tree.map(jnp.negative, change)
+
+        def jacobian(direction: Array) -> Array:
+            pair = jax.jvp(lambda at: residual(at, parameters), (solution,), (unravel(direction),))
+            return ravel_pytree(pair[1])[0]
+
+        def inverse(_: Any, right: Array) -> Array:
+            return ravel_pytree(solve(*fixed, unravel(right)))[0]
+
+        return solution, unravel(-lax.custom_linear_solve(jacobian, push, inverse, symmetric=True))
 
     root.defjvp(differentiate, symbolic_zeros=True)
     return root(lax.stop_gradient(solution), parameters)

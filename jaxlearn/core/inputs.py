@@ -62,6 +62,7 @@ def _numbers(values: Any, name: str) -> Any:
     sparse = sys.modules.get("scipy.sparse")
     if sparse is not None and sparse.issparse(values):
         raise ValueError(f"{name} is a sparse matrix. Pass a dense one, from its toarray().")
+    array: Any
     if isinstance(values, jax.Array) or is_traced(values):
         array = jnp.asarray(values)
     else:

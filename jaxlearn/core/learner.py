@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import Any, Generic, NamedTuple, NoReturn, Self, TypeVar
 
 import jax
@@ -172,11 +173,11 @@ class Classifier(Learner[Fitted]):
             or "balanced" to give every class the same total.
     """
 
-    classes: Any = static(default=None, converter=as_classes, kw_only=True)
+    _: KW_ONLY
+    classes: Any = static(default=None, converter=as_classes)
     class_weight: Setting = setting(
-        None, NON_NEGATIVE, trainable=False, scalar=False,
-        keywords={"balanced": "balanced"}, kw_only=True,
-    )  # fmt: skip
+        None, NON_NEGATIVE, trainable=False, scalar=False, keywords={"balanced": "balanced"}
+    )
 
     def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
         index, labels = encode_labels(y, len(X), known.labels or self._declared_classes())

@@ -3,6 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import jax
@@ -25,9 +26,10 @@ class Model(Module):
         feature_names_in: Their names, if X was a data frame. Frames are then matched by name.
     """
 
-    info: Info = frozen(kw_only=True)
-    n_features_in: int = static(default=0, kw_only=True)
-    feature_names_in: Names = static(default=None, kw_only=True)
+    _: KW_ONLY
+    info: Info = frozen()
+    n_features_in: int = static(default=0)
+    feature_names_in: Names = static(default=None)
 
     def _trimmed(self) -> Self:
         """A concrete model with its spare capacity cut down to a bucket."""
@@ -89,7 +91,7 @@ class RegressorModel(Model):
 
 
 def best_index(scores: Float[Array, "n ..."]) -> Int[Array, " n"]:
-    """The first class with the highest score, or -1 for NaN. One score favours class 1 if positive."""
+    """The first class with the top score, or -1 for NaN. A lone score picks 1 if positive."""
     if scores.ndim == 1:
         return jnp.where(jnp.isnan(scores), -1, scores > 0).astype(jnp.int32)
     best = jnp.argmax(scores, axis=1).astype(jnp.int32)
@@ -99,7 +101,8 @@ def best_index(scores: Float[Array, "n ..."]) -> Int[Array, " n"]:
 class ClassifierModel(Model):
     """A model that predicts labels."""
 
-    labels: Labels | None = static(default=None, kw_only=True)
+    _: KW_ONLY
+    labels: Labels | None = static(default=None)
 
     @abc.abstractmethod
     def _decision_function(self, X: Float[Array, "n d"]) -> Array: ...
@@ -126,9 +129,9 @@ class ClassifierModel(Model):
         return self._answer("_decision_function", X)
 
     def predict_index(self, X: Any) -> Int[Array, " n"]:
-        """The position of each predicted label in `classes`. It always traces; bad input gives -1."""
+        """The place of each predicted label in `classes`. It always traces; bad input gives -1."""
         return self._answer("_predict_index", X)
 
     def predict(self, X: Any) -> Any:
-        """The predicted labels, as they were given. Under a trace, JAX must be able to hold them."""
+        """The predicted labels, as they were given. Under a trace, they must be numbers."""
         return self._labels.decode(self.predict_index(X))

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, Self, dataclass_transform
 
 import equinox as eqx
 import jax
@@ -31,6 +31,17 @@ NON_NEGATIVE = Domain(
 )
 
 
+def frozen(**options: Any) -> Any:
+    """Declare a field whose leaves are never trainable."""
+    return eqx.field(metadata={"trainable": False}, **options)
+
+
+def static(**options: Any) -> Any:
+    """Declare a size, a string or a callable. Each new value compiles a new program."""
+    return eqx.field(static=True, **options)
+
+
+@dataclass_transform(field_specifiers=(eqx.field, frozen, static))
 class Module(eqx.Module):
     """An immutable PyTree: the base of learners, models, kernels and solver states."""
 
@@ -73,8 +84,8 @@ def as_leaves(value: Any) -> Any:
     if value is None:
         return None
     if is_traced(value) or isinstance(value, jax.Array):
-        array = jnp.asarray(value)
-        return array if is_float(array) else array.astype(float)
+        held = jnp.asarray(value)
+        return held if is_float(held) else held.astype(float)
     array = np.asarray(value, dtype=float)
     return array if array.ndim else float(array)
 
@@ -86,7 +97,6 @@ def setting(
     trainable: bool = True,
     scalar: bool = True,
     keywords: Mapping[str, Any] | None = None,
-    kw_only: bool = False,
 ) -> Any:
     """Declare a continuous setting: a float leaf that ``fit`` checks against `domain`.
 
@@ -96,7 +106,6 @@ def setting(
         trainable: False for tolerances and the like, which an optimiser must leave alone.
         scalar: Whether the setting is a single number.
         keywords: Strings that are accepted too, and what each stands for.
-        kw_only: Whether it can only be given by name.
     """
 
     def convert(value: Any) -> Any:
@@ -108,17 +117,7 @@ def setting(
         return as_leaves(value)
 
     metadata = {"domain": domain, "trainable": trainable, "scalar": scalar}
-    return eqx.field(default=default, converter=convert, metadata=metadata, kw_only=kw_only)
-
-
-def frozen(**options: Any) -> Any:
-    """Declare a field whose leaves are never trainable."""
-    return eqx.field(metadata={"trainable": False}, **options)
-
-
-def static(**options: Any) -> Any:
-    """Declare a size, a string or a callable. Each new value compiles a new program."""
-    return eqx.field(static=True, **options)
+    return eqx.field(default=default, converter=convert, metadata=metadata)
 
 
 def require_choice(name: str, value: Any, choices: Any) -> None:

@@ -1,6 +1,7 @@
 """Kernels that depend only on the inner product of two points."""
 
 import abc
+from dataclasses import KW_ONLY
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -32,7 +33,8 @@ class Linear(Kernel):
 class _Projective(GammaKernel):
     """A function of the inner product, with each feature's share of it times `gamma`."""
 
-    coef0: Setting = setting(0.0, REAL, kw_only=True)
+    _: KW_ONLY
+    coef0: Setting = setting(0.0, REAL)
 
     @abc.abstractmethod
     def _profile(self, product: Array) -> Array: ...
@@ -60,7 +62,8 @@ class Polynomial(_Projective):
         [[9.]]
     """
 
-    degree: int = static(default=3, kw_only=True)
+    _: KW_ONLY
+    degree: int = static(default=3)
 
     def __check_init__(self) -> None:
         require_count("degree", self.degree)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.blocks import bucket, fold_blocks, map_blocks, n_rows, pad_rows, round_up, take
 from jaxlearn.core.distances import matmul
+from jaxlearn.core.masks import count_true, entry, with_entry
 from jaxlearn.core.module import Module, frozen, static
 from jaxlearn.kernels.base import Embedded, Kernel, on_block
 
@@ -84,16 +85,15 @@ class Expansion(Module):
     def map(self, X: Float[Array, "n d"], finish: Callable[[Array], Any]) -> Any:
         """Pass the sums for each block of rows, shaped (groups, rows, columns), to `finish`."""
         left, right = self.kernel.embed(self._shift(X), self._shift(self.points))
-        count = jnp.sum(self.in_use, dtype=jnp.int32)
         limit = int(np.clip(_SUMS_PER_BLOCK // (self.n_groups * self.coef.shape[1]), 1, _LONG_SIDE))
-        if self.n_groups == 1:
-            width = _SHORT_SIDE * (_LONG_SIDE // min(bucket(len(X), 32), _LONG_SIDE))
-
-            def sums(rows: Embedded) -> Array:
-                return _sum_tiles(self.kernel, rows, right, self.coef, width, count)[None]
-        else:
-            sums = self._grouped_sums(right)
+        sums = self._plain_sums(right, len(X)) if self.n_groups == 1 else self._grouped_sums(right)
         return map_blocks(lambda rows: finish(sums(rows)), left, limit)
+
+    def _plain_sums(self, right: Embedded, height: int) -> Callable[[Embedded], Array]:
+        """Fewer rows take wider tiles, which keeps a tile large enough to share among cores."""
+        count = count_true(self.in_use).astype(jnp.int32)
+        width = _SHORT_SIDE * (_LONG_SIDE // min(bucket(height, 32), _LONG_SIDE))
+        return lambda rows: _sum_tiles(self.kernel, rows, right, self.coef, width, count)[None]
 
     def _grouped_sums(self, right: Embedded) -> Callable[[Embedded], Array]:
         """Give each tile of points one group, so that a point costs only its own columns."""
@@ -112,9 +112,9 @@ class Expansion(Module):
         def sums(rows: Embedded) -> Array:
             def add(total: Array, tile: tuple[Embedded, Array, Array]) -> tuple[Array, None]:
                 points, coef, groups = tile
-                own = jax.lax.dynamic_index_in_dim(total, groups[0], keepdims=False)
+                own = entry(total, groups[0])
                 own += on_block(self.kernel, lambda: (rows, points), coef)
-                return jax.lax.dynamic_update_index_in_dim(total, own, groups[0], 0), None
+                return with_entry(total, groups[0], own), None
 
             zero = jnp.zeros((self.n_groups, n_rows(rows), columns), self.coef.dtype)
             return fold_blocks(add, zero, tiles, width, ends[-1])[0]
@@ -128,10 +128,12 @@ class Expansion(Module):
         return jax.lax.map(lambda own: matmul(points.T, self.coef * own[:, None]), members)
 
     def trimmed(self) -> Self:
-        """A concrete expansion, or a stack of them, with only the points that count, in a bucket."""
+        """Cut a concrete expansion, or a stack of them, to a bucket of the points that count."""
         axis = self.index.ndim - 1
         counts = np.any(np.asarray(self.coef) != 0, axis=-1)
         size = min(bucket(int(counts.sum(axis=-1).max())), counts.shape[-1])
+        if size == counts.shape[-1]:
+            return self
         order = np.argsort(~counts, axis=-1, kind="stable")[..., :size]
         members = np.indices(order.shape, sparse=True)[:axis]
 

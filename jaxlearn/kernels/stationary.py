@@ -93,7 +93,7 @@ class Matern(_Radial):
     def _profile(self, squared: Array) -> Array:
         r = math.sqrt(2 * self.nu) * safe_sqrt(squared)
         r = jnp.minimum(r, 1e4)  # Keeps an infinite distance from giving infinity times 0.
-        polynomial = {0.5: 1, 1.5: 1 + r, 2.5: 1 + r + r * r / 3}[self.nu]
+        polynomial = {0.5: jnp.ones_like(r), 1.5: 1 + r, 2.5: 1 + r + r * r / 3}[self.nu]
         return polynomial * jnp.exp(-r)
 
     def cancels(self, A: Embedded, B: Embedded) -> Array | bool:

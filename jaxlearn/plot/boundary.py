@@ -93,17 +93,21 @@ def decision_boundary(
         dashed = margin and is_machine and isinstance(model, ClassifierModel)
         for level in (-1, 0, 1) if dashed else (0,):
             if scores.min() < level < scores.max():
-                style = {
-                    "linestyles": "dashed" if level else "solid",
-                    "linewidths": 1.4 - 0.6 * abs(level),
-                }
-                ax.contour(*axes, scores, levels=[level], colors="black", **style)
+                style, width = ("dashed", 0.8) if level else ("solid", 1.4)
+                ax.contour(
+                    *axes, scores, [level], colors="black", linestyles=style, linewidths=width
+                )
 
-    handles = [ax.scatter(*points[index == i].T, color=colours[i], s=14) for i in range(count)]
+    handles = [
+        ax.scatter(points[index == i, 0], points[index == i, 1], 14, color=colours[i])
+        for i in range(count)
+    ]
     if support_vectors and isinstance(model, MachineModel):
         rings = np.asarray(model.support_vectors).T
         handles.append(
-            ax.scatter(*rings, s=60, facecolors="none", edgecolors="black", linewidths=0.6)
+            ax.scatter(
+                rings[0], rings[1], 60, facecolors="none", edgecolors="black", linewidths=0.6
+            )
         )
         names.append("support vectors")
     ax.set(xlim=extent[:2], ylim=extent[2:])

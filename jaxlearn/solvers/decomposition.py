@@ -1,5 +1,6 @@
 """One round of block decomposition: shrink to the rows in play, solve them, update the rest."""
 
+import functools
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -84,17 +85,12 @@ def run_round(
     """Improve `coef` by at most `budget` steps. Returns it, every residual, and the steps taken."""
     box, epsilon, has_bias = Box.of(problem), problem.epsilon, problem.total is not None
 
-    def solve(
-        rows: Array, box: Box, *state: Array, ends: tuple, goal: Array, spent: Array
-    ) -> tuple:
-        steps = jnp.minimum(budget - spent, _STEPS_PER_BLOCK_ROW * plan.block)
-        return solve_working_set(
-            gram, rows, box, epsilon, *state, ends, goal, steps, plan.batch, has_bias
-        )
-
-    zero = jnp.int32(0)
+    zero, max_steps = jnp.int32(0), _STEPS_PER_BLOCK_ROW * plan.block
+    solve = functools.partial(
+        solve_working_set, gram, epsilon=epsilon, batch=plan.batch, has_bias=has_bias
+    )
     if plan.block == plan.capacity:
-        return solve(problem.rows, box, coef, residual, ends=ends, goal=tol, spent=zero)
+        return solve(problem.rows, box, coef, residual, ends, tol, jnp.minimum(budget, max_steps))
 
     position = jnp.arange(plan.capacity, dtype=jnp.int32)
     playing = _in_play(*slopes(coef, residual, box.lower, box.upper, epsilon), *ends)
@@ -116,10 +112,9 @@ def run_round(
 
         own_rows, own_box, old, own_residual = take((rows, box, now.coef, now.residual), chosen)
         goal = jnp.maximum(0.9 * tol, _BLOCK_GAP_SHARE * (now.top - now.bottom))
-        new, _, steps = solve(
-            own_rows, own_box, old, own_residual,
-            ends=(now.top, now.bottom), goal=goal, spent=now.n_iter,
-        )  # fmt: skip
+        allowed = jnp.minimum(budget - now.n_iter, max_steps)
+        ends = (now.top, now.bottom)
+        new, _, steps = solve(own_rows, own_box, old, own_residual, ends, goal, allowed)
         coef = now.coef.at[chosen].set(new, mode="clip")
         residual = now.residual - box.ridge * (coef - now.coef)
         residual = apply_change(gram, plan, residual, rows, (0, n_active), own_rows, new - old)

@@ -65,8 +65,8 @@ class _Programme(DualLearner[DualSolution]):
     def _finish(self, task: Programmes, runs: Runs) -> DualSolution:
         solution, info = task.solutions(runs), task.info(runs)
         values = solution.coef[0, : len(task.data.X)], solution.bias[0], solution.objective[0]
-        values = (jnp.where(info.failed, jnp.nan, value) for value in values)
-        return DualSolution(*values, task.gram.kernel, info=info)
+        coef, bias, objective = (jnp.where(info.failed, jnp.nan, value) for value in values)
+        return DualSolution(coef, bias, objective, task.gram.kernel, info=info)
 
 
 def solve_dual(

@@ -1,6 +1,7 @@
-"""A stack of dual problems on one kernel matrix: the task that every dual learner gives the driver."""
+"""A stack of dual problems on one kernel matrix, and the base of the learners that state them."""
 
 import abc
+from dataclasses import KW_ONLY
 from typing import Any
 
 import jax
@@ -28,6 +29,7 @@ from jaxlearn.kernels.base import Kernel, kernel_field
 from jaxlearn.kernels.dot_product import Linear
 from jaxlearn.kernels.stationary import RBF
 from jaxlearn.solvers import rounds
+from jaxlearn.solvers.dense import Factored, factorise_all
 from jaxlearn.solvers.plan import make_plan
 from jaxlearn.solvers.problem import Gram, Problem
 from jaxlearn.solvers.solution import Solution, conclude
@@ -42,6 +44,7 @@ class Programmes(Module):
     Attributes:
         origin: What was taken from every row of `data` before the kernel saw it, or None.
         dense: Whether the problems are linear systems that are small enough to factor.
+        factored: Their matrix, if they are dense and differ only in their targets.
     """
 
     data: Data
@@ -49,6 +52,7 @@ class Programmes(Module):
     gram: Gram
     problems: Problem
     tol: Float[Array, ""]
+    factored: Factored | None
     max_iter: int = static()
     dense: bool = static()
 
@@ -56,18 +60,19 @@ class Programmes(Module):
         """Advance one of the problems."""
         problem = jax.tree.map(lambda leaf: leaf[member], self.problems)
         if self.dense:
-            return rounds.newton_step(self.gram, problem, now, self.tol)
+            system = self.factored or factorise_all(self.gram, problem)
+            return rounds.newton_step(self.gram, problem, system, now, self.tol)
         return rounds.step(self.gram, problem, now, self.tol, self.max_iter)
 
     def solutions(self, runs: Runs) -> Solution:
         """The stacked solutions, with their derivatives."""
         return map_members(
-            lambda member: conclude(self.gram, *member, self.dense),
+            lambda member: conclude(self.gram, member[0], member[1], self.dense, self.factored),
             (self.problems, runs.now.values),
         )
 
     def info(self, runs: Runs) -> Info:
-        """The runs' diagnostics. Falling short becomes an error where an offset in X is the cause."""
+        """The diagnostics. Falling short becomes an error where an offset in X is the cause."""
         X, weight, diagonal = lax.stop_gradient((self.data.X, self.data.weight, self.gram.diagonal))
 
         def is_far() -> Array:
@@ -109,7 +114,11 @@ def stack_problems(
     return Problem(
         per_row(rows, jnp.int32),
         size.astype(jnp.int32),
-        *map(per_row, (weight, target, lower, upper, ridge)),
+        per_row(weight),
+        per_row(target),
+        per_row(lower),
+        per_row(upper),
+        per_row(ridge),
         per_problem(epsilon),
         None if total is None else per_problem(total),
     )
@@ -135,8 +144,9 @@ class DualLearner(IterativeLearner[Fitted]):
     """
 
     kernel: Kernel = kernel_field(RBF())
-    tol: Setting = setting(1e-3, NON_NEGATIVE, trainable=False, kw_only=True)
-    max_iter: int | None = static(default=None, kw_only=True)
+    _: KW_ONLY
+    tol: Setting = setting(1e-3, NON_NEGATIVE, trainable=False)
+    max_iter: int | None = static(default=None)
 
     def __check_init__(self) -> None:
         if self.max_iter is not None:
@@ -174,17 +184,16 @@ class DualLearner(IterativeLearner[Fitted]):
             # The bias absorbs a shift of the data, whose products would otherwise cancel.
             origin = lax.stop_gradient(weighted_mean(X, data.weight))
             X = X - origin[None]
-        problems = self._problems(data)
+        gram, problems = Gram.of(self.kernel, X), self._problems(data)
         count, capacity = problems.rows.shape
-        return Programmes(
-            data,
-            origin,
-            Gram.of(self.kernel, X),
-            problems,
-            self.tol,
-            min(self.max_iter or max(10_000_000, 100 * len(X)), 2**31 - 2),
-            self._is_least_squares and count * capacity**3 <= _DENSE_WORK,
-        )
+        n_matrices = count if data.n_classes else 1
+        dense = self._is_least_squares and n_matrices * capacity**3 <= _DENSE_WORK
+        factored = None
+        if dense and n_matrices == 1:
+            first = jax.tree.map(lambda leaf: leaf[0], problems)
+            factored = factorise_all(*lax.stop_gradient((gram, first)))
+        max_iter = min(self.max_iter or max(10_000_000, 100 * len(X)), 2**31 - 2)
+        return Programmes(data, origin, gram, problems, self.tol, factored, max_iter, dense)
 
     def _start(self, task: Programmes, key: PRNGKeyArray | None, warm: Any) -> Iterate:
         def start(member: tuple[Problem, Array | None]) -> Iterate:

@@ -9,7 +9,7 @@ from jaxlearn.core.driver import Iterate
 from jaxlearn.core.masks import all_true, count_true
 from jaxlearn.core.status import Status, flag, worst
 from jaxlearn.solvers.decomposition import apply_change, run_round
-from jaxlearn.solvers.dense import solve_dense
+from jaxlearn.solvers.dense import Factored
 from jaxlearn.solvers.plan import make_plan
 from jaxlearn.solvers.problem import Box, Gram, Problem, extremes, slopes
 
@@ -98,7 +98,11 @@ def start(gram: Gram, problem: Problem, guess: Float[Array, " m"] | None) -> Ite
         reach = jnp.max(jnp.where(present, jnp.abs(gram.diagonal[problem.rows]), 0))
         scale = jnp.maximum((highest - lowest) / 2, jnp.abs(problem.total) * reach)
     offset, scale = (jnp.where(highest >= lowest, value, 0) for value in (offset, scale))
-    coef, residual, feasible = jnp.zeros_like(problem.target), problem.target - offset, True
+    coef, residual, feasible = (
+        jnp.zeros_like(problem.target),
+        problem.target - offset,
+        jnp.array(True),
+    )
     if guess is not None:
         coef, feasible = _nearest_feasible(problem, guess)
         plan, rows = make_plan(len(coef), gram.n_features), problem.rows
@@ -143,14 +147,13 @@ def step(gram: Gram, problem: Problem, now: Iterate, tol: Array, max_iter: int) 
     return _judge(gram, problem, dual, tol, now.n_iter + n_iter)
 
 
-def newton_step(gram: Gram, problem: Problem, now: Iterate, tol: Array) -> Iterate:
-    """Solve a problem with no bounds and no kink at once, by factoring its matrix."""
+def newton_step(
+    gram: Gram, problem: Problem, system: Factored, now: Iterate, tol: Array
+) -> Iterate:
+    """Solve a problem with no bounds and no kink at once, from its factored `system`."""
     dual: Dual = now.values
     total = None if problem.total is None else problem.total - jnp.sum(dual.coef)
-    ridge = Box.of(problem).ridge
-    change, _, pull = solve_dense(
-        gram, problem.rows, ridge, problem.weight > 0, dual.residual, total
-    )
+    change, _, pull = system.solve(dual.residual, total)
     dual = dual._replace(coef=dual.coef + change, residual=dual.residual - pull)
     end = _judge(gram, problem, dual, tol, now.n_iter + 1)
     # What a factorisation leaves is rounding, and another would do no better.

@@ -19,7 +19,7 @@ from jaxlearn.core.masks import any_true, count_true, selected_first, unpermute
 from jaxlearn.core.status import Status
 from jaxlearn.kernels.expansion import kernel_times
 from jaxlearn.solvers import rounds
-from jaxlearn.solvers.dense import solve_dense
+from jaxlearn.solvers.dense import Factored, factorise, factorise_all
 from jaxlearn.solvers.problem import Box, Gram, Problem, extremes, is_free, slopes
 
 # Free sets are factored at the first of these sizes that holds them, and iterated beyond.
@@ -112,7 +112,7 @@ def _scores(gram: Gram, problem: Problem, coef: Array, wanted: Array, in_use: Ar
 
 def _conditions(solution: tuple[Array, Array], inputs: tuple) -> tuple[Array, Array]:
     """The equations that hold at the optimum: one for each coefficient, and one for the bias."""
-    (coef, bias), (gram, problem, split) = solution, inputs
+    (coef, bias), (gram, problem, split, _) = solution, inputs
     per_weight = jnp.where(split.at_upper, problem.upper, split.entry)
     pinned = problem.weight * jnp.where(split.at_lower, problem.lower, per_weight)
     whole = jnp.where(split.free, coef, pinned)
@@ -126,7 +126,7 @@ def _conditions(solution: tuple[Array, Array], inputs: tuple) -> tuple[Array, Ar
 
 
 def _solve_by_rounds(gram: Gram, system: Problem) -> tuple[Array, Array]:
-    """The same system as `solve_dense`, as a problem without bounds for the solver itself."""
+    """The same system as `Factored`, as a problem without bounds for the solver itself."""
     tol = jnp.asarray(1e-4 if system.target.dtype == jnp.float32 else 1e-9, system.target.dtype)
     unit = jnp.max(jnp.abs(system.target * system.weight))
     unit = jnp.maximum(unit, 0 if system.total is None else jnp.abs(system.total))
@@ -147,20 +147,17 @@ def _solve_by_rounds(gram: Gram, system: Problem) -> tuple[Array, Array]:
     return unit * dual.coef, unit * bias
 
 
-def _solve_conditions(dense: bool, inputs: tuple, right: tuple[Array, Array]) -> tuple:
-    """Apply the inverse of the Jacobian of `_conditions`."""
-    gram, problem, split = inputs
-    capacity = len(problem.rows)
-    order, n_free = selected_first(split.free)
-    rows, ridge, free, target = take(
-        (problem.rows, Box.of(problem).ridge, split.free, right[0]), order
-    )
-    total = None if problem.total is None else right[1]
+def _solve_free(
+    gram: Gram, problem: Problem, free: Array, target: Array, total: Array | None
+) -> tuple[Array, Array]:
+    """Solve the system of the `free` rows, by a method that suits their number."""
+    capacity = len(free)
+    order, n_free = selected_first(free)
+    rows, ridge, free, target = take((problem.rows, Box.of(problem).ridge, free, target), order)
 
     def factor(size: int) -> tuple[Array, Array]:
-        coef, bias, _ = solve_dense(
-            gram, rows[:size], ridge[:size], free[:size], target[:size], total
-        )
+        system = factorise(gram, rows[:size], ridge[:size], free[:size], total is not None)
+        coef, bias, _ = system.solve(target[:size], total)
         return pad_rows(coef, capacity), bias
 
     def iterate() -> tuple[Array, Array]:
@@ -171,14 +168,23 @@ def _solve_conditions(dense: bool, inputs: tuple, right: tuple[Array, Array]) ->
 
     # The largest size is used only where it is far smaller than the whole matrix.
     largest = _DENSE_SIZES[-1] if capacity >= 3 * _DENSE_SIZES[-1] else _DENSE_SIZES[-2]
-    sizes = [capacity] if dense else sorted({min(n, capacity, largest) for n in _DENSE_SIZES})
+    sizes = sorted({min(size, capacity, largest) for size in _DENSE_SIZES})
     branches = [functools.partial(factor, size) for size in sizes]
     choice = jnp.sum(n_free > jnp.array(sizes))
     coef, bias = lax.switch(choice, [*branches, iterate] if sizes[-1] < capacity else branches)
-    coupled = (n_free > 0) & (total is not None)
-    return jnp.where(split.free, unpermute(coef, order), right[0]), jnp.where(
-        coupled, bias, right[1]
-    )
+    return unpermute(coef, order), bias
+
+
+def _solve_conditions(dense: bool, inputs: tuple, right: tuple[Array, Array]) -> tuple:
+    """Apply the inverse of the Jacobian of `_conditions`."""
+    gram, problem, split, factored = inputs
+    total = None if problem.total is None else right[1]
+    if dense:
+        coef, bias, _ = (factored or factorise_all(gram, problem)).solve(right[0], total)
+    else:
+        coef, bias = _solve_free(gram, problem, split.free, right[0], total)
+    coupled = any_true(split.free) & (total is not None)
+    return jnp.where(split.free, coef, right[0]), jnp.where(coupled, bias, right[1])
 
 
 def _squared_norm(inputs: tuple) -> Array:
@@ -186,15 +192,21 @@ def _squared_norm(inputs: tuple) -> Array:
     return jnp.sum(coef * _scores(gram, problem, coef, in_use, in_use))
 
 
-def conclude(gram: Gram, problem: Problem, dual: rounds.Dual, dense: bool) -> Solution:
+def conclude(
+    gram: Gram, problem: Problem, dual: rounds.Dual, dense: bool, factored: Factored | None
+) -> Solution:
     """The solution at `dual`, with derivatives in `gram` and `problem`.
 
-    `dense` says that every row is free and that the whole matrix may be factored.
+    `dense` says that every row is free and that the whole matrix may be factored, and `factored`
+    is that matrix if it is at hand.
     """
     split, bias = _split(*lax.stop_gradient((problem, dual)))
     solve = one_by_one_on_cpu(functools.partial(_solve_conditions, dense))
     coef, bias = implicit_solution(
-        _conditions, lambda _, *rest: solve(*rest), (dual.coef, bias), (gram, problem, split)
+        _conditions,
+        lambda _, *rest: solve(*rest),
+        (dual.coef, bias),
+        (gram, problem, split, factored),
     )
     ridge_term = jnp.sum(Box.of(problem).ridge * coef * coef)
     quadratic = jnp.sum(dual.coef * (problem.target - dual.offset - dual.residual))

@@ -1,6 +1,7 @@
 """Support vector classification."""
 
 import abc
+from dataclasses import KW_ONLY
 from typing import Any
 
 import jax.numpy as jnp
@@ -67,8 +68,9 @@ class SVCModel(MachineModel, ClassifierModel):
 class PairwiseClassifier(Machine[SVCModel], Classifier[SVCModel]):
     """A machine that separates each pair of classes, and lets the pairs vote."""
 
-    break_ties: bool = static(default=False, kw_only=True)
-    decision_function_shape: str = static(default="ovr", kw_only=True)
+    _: KW_ONLY
+    break_ties: bool = static(default=False)
+    decision_function_shape: str = static(default="ovr")
 
     def __check_init__(self) -> None:
         require_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
@@ -140,8 +142,9 @@ class SVC(PairwiseClassifier):
     """
 
     C: Setting = setting(1.0, POSITIVE_OR_INFINITE)
-    loss: str = static(default="hinge", kw_only=True)
-    epsilon: Setting = setting(0.0, _BELOW_ONE, kw_only=True)
+    _: KW_ONLY
+    loss: str = static(default="hinge")
+    epsilon: Setting = setting(0.0, _BELOW_ONE)
 
     def __check_init__(self) -> None:
         require_choice("loss", self.loss, _LOSSES)

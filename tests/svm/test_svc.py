@@ -27,6 +27,8 @@ def test_scores_match_scikit_learn(classes, seed, C, class_weight):
     weight = np.random.default_rng(seed).uniform(0.5, 2, 90)
     shared = {"C": C, "class_weight": class_weight, "decision_function_shape": "ovo"}
     ours = jl.SVC(RBF(0.4), tol=1e-5, **shared).fit(X, y, sample_weight=weight)
+    if class_weight == "balanced":  # Its SVC would balance the rows and ignore their weights.
+        shared["class_weight"] = dict(enumerate(weight.sum() / classes / np.bincount(y, weight)))
     theirs = svm.SVC(gamma=0.4, tol=1e-7, **shared).fit(X, y, sample_weight=weight)
     assert_close(ours.decision_function(X_NEW), theirs.decision_function(X_NEW), 1e-3)
 
@@ -47,11 +49,11 @@ def test_attributes_match_scikit_learn(classes):
 
 @pytest.mark.parametrize("break_ties", [False, True])
 def test_tied_votes_go_the_way_of_scikit_learn(break_ties):
-    X, y = problem(90, 4)[0], np.arange(90) % 4
+    X, y = problem(90, 4)[0], np.random.default_rng(1).integers(4, size=90)
     grid = problem(2000, seed=5)[0]
-    ours = jl.SVC(tol=1e-6, break_ties=break_ties).fit(X, y).predict(grid)
+    ours = jl.SVC(C=30, tol=1e-6, break_ties=break_ties).fit(X, y).predict(grid)
     theirs, other = (
-        svm.SVC(tol=1e-8, break_ties=flag).fit(X, y).predict(grid)
+        svm.SVC(C=30, tol=1e-8, break_ties=flag).fit(X, y).predict(grid)
         for flag in (break_ties, not break_ties)
     )
     assert np.sum(theirs != other) > 20
