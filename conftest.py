@@ -12,6 +12,7 @@ import jaxlearn as jl
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 matplotlib.use("Agg")
+np.set_printoptions(precision=5)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 

@@ -14,14 +14,14 @@ from sklearn.datasets import load_digits
 
 import jaxlearn as jl
 
-STEPS, FOLDS = 40, 3
+STEPS, FOLDS = 30, 3
 
 # Is a digit odd or even? Standardising gives the nearly blank border pixels too loud a voice.
 X, digit = load_digits(return_X_y=True)
 order = np.random.default_rng(0).permutation(len(X))
 X, y = X[order], np.where(digit[order] % 2, 1, -1)
-X = (X - X[:600].mean(axis=0)) / np.maximum(X[:600].std(axis=0), 0.1)
-X_train, y_train, X_test, y_test = X[:600], y[:600], X[600:], y[600:]
+X = (X - X[:500].mean(axis=0)) / np.maximum(X[:500].std(axis=0), 0.1)
+X_train, y_train, X_test, y_test = X[:500], y[:500], X[500:], y[500:]
 
 
 def logistic_loss(model, X, y):
@@ -46,10 +46,10 @@ def cross_validated_loss(logs):
         model = svc.fit(X_train, y_train, sample_weight=~held_out)
         return jnp.sum(held_out * logistic_loss(model, X_train, y_train))
 
-    return jax.vmap(fold_loss)(held_out).sum() / len(X_train)
+    return jax.lax.map(fold_loss, held_out).sum() / len(X_train)
 
 
-optimiser = optax.adam(0.05)
+optimiser = optax.adam(0.07)
 
 
 @jax.jit

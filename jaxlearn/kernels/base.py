@@ -3,6 +3,7 @@
 import abc
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -148,7 +149,9 @@ def on_block(
     risk = kernel.cancels(*fetch())
     if isinstance(risk, bool):
         return compute(risk)
-    return lax.cond(in_any_member(risk), lambda: compute(True), lambda: compute(False))
+    # Without the checkpoints, reverse mode would have each branch fill the other's residuals.
+    careful, quick = (jax.checkpoint(partial(compute, form)) for form in (True, False))
+    return lax.cond(in_any_member(risk), careful, quick)
 
 
 @jax.jit
