@@ -7,8 +7,19 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from hypothesis import settings
+from jaxtyping import install_import_hook
 
-import jaxlearn as jl
+# Shapes are checked in the plain functions on arrays. Classes also hold batches and host arrays.
+CHECKED = {
+    "core": ("blocks", "distances", "masks", "moments"),
+    "solvers": ("decomposition", "dense", "pairs", "rounds", "smo", "solution", "working_set"),
+    "compose": ("platt",),
+}
+with install_import_hook(
+    [f"jaxlearn.{folder}.{name}" for folder, names in CHECKED.items() for name in names],
+    "beartype.beartype",
+):
+    import jaxlearn as jl
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 matplotlib.use("Agg")

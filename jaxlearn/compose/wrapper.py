@@ -40,6 +40,14 @@ class Wrapper(Classifier[Fitted]):
 
 def weigh_classes(learner: Classifier, y: Array, weight: Array) -> tuple[Classifier, Array]:
     """Move weights by class onto the rows, for a learner that will see only two merged classes."""
+    inner = learner
+    while isinstance(inner, Wrapper):
+        inner = inner.learner
+        if not isinstance(inner.class_weight, Keyword | None):
+            raise ValueError(
+                f"This {type(inner).__name__} sees merged classes, so its class_weight cannot name "
+                "them. Give class_weight to the outermost wrapper."
+            )
     if isinstance(learner.class_weight, Keyword | None):
         return learner, weight
     return learner.replace(class_weight=None), weight * learner.class_weight[y]

@@ -3,14 +3,16 @@
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxlearn.core.inputs import as_matrix, as_weights
 from jaxlearn.core.masks import all_true, any_true, selected_first
 from jaxlearn.core.module import Module, is_traced, static
-from jaxlearn.core.status import Status, flag, worst
+from jaxlearn.core.status import Status, flag, report, worst
 
 # An absent row this many times larger than any present one is padding, and could overflow.
 _WILD = 1e3
@@ -52,6 +54,15 @@ class Data(Module):
         return jnp.zeros(self.n_classes, self.weight.dtype).at[self.y].add(self.weight)
 
 
+def screened_rows(X: Any, sample_weight: Any, precomputed: bool) -> tuple[Array, Array]:
+    """The user's rows and weights, ready to take defaults from. Concrete faults are raised."""
+    X = as_matrix(X, training=True)
+    data, fault = screen(Data(X, None, as_weights(sample_weight, X)), precomputed)
+    if not is_traced(fault):
+        report(fault, stacklevel=3)
+    return data.X, data.weight
+
+
 def _pair_size(sizes: np.ndarray) -> int:
     """A coarse bound on the two largest classes, so that other labels seldom compile again."""
     n = int(sizes.sum())
@@ -63,13 +74,24 @@ def _pair_size(sizes: np.ndarray) -> int:
     return min(n, math.ceil(size))
 
 
-def screen(data: Data) -> tuple[Data, Int[Array, ""]]:
-    """Find what is wrong with `data`, and make its absent and faulty rows harmless."""
+@jax.jit(static_argnames="precomputed")
+def screen(data: Data, precomputed: bool = False) -> tuple[Data, Int[Array, ""]]:
+    """Find what is wrong with `data`, and make its absent and faulty rows harmless.
+
+    If X is a `precomputed` kernel matrix, its columns stand for the rows too.
+    """
     X, y, weight = lax.stop_gradient((data.X, data.y, data.weight))
     usable = (weight >= 0) & (weight < jnp.inf)
     present = usable & (weight > 0)
+    lopsided: Any = False
+    if precomputed and X.shape[0] == X.shape[1]:
+        data = data.replace(X=jnp.where(present[None] | jnp.isfinite(X), data.X, 0))
+        X = lax.stop_gradient(data.X)
+        used = jnp.where(present[:, None] & present[None], X, 0)
+        lopsided = jnp.max(jnp.abs(used - used.T)) > 0.01 * jnp.max(jnp.abs(used))
     size = jnp.sum(jnp.abs(X), axis=1)
     faults = [
+        flag(Status.ASYMMETRIC, lopsided),
         flag(Status.BAD_WEIGHT, ~all_true(usable)),
         flag(Status.NO_WEIGHT, ~any_true(present)),
         flag(Status.NAN_IN_X, any_true(present & jnp.isnan(size))),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, PyTree
+from jaxtyping import Array, Bool, Float
 
 from jaxlearn.core.blocks import fold_blocks, map_blocks, pad_rows, round_up
 
@@ -75,7 +75,7 @@ class Centred(NamedTuple):
 
 def centre_rows(
     X: Float[Array, "n d"], Z: Float[Array, "m d"], scale: Float[Array, "..."]
-) -> PyTree[Centred]:
+) -> tuple[Centred, Centred]:
     """Prepare two sets of rows for `squared_distances`, with each feature times `scale`."""
     centre = lax.stop_gradient(jnp.mean(Z, axis=0, keepdims=True))
 

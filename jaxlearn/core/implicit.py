@@ -1,6 +1,7 @@
 """Implicit differentiation: derivatives of a solution from its equations, not its iterations."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -38,6 +39,20 @@ def _keep_rule(function: Callable[..., Any]) -> Callable[..., Any]:
     The outer checkpoint is used up by the first differentiation.
     """
     return jax.checkpoint(jax.checkpoint(function))
+
+
+@jax.custom_jvp
+def tighter_for_gradients(tol: Array, inputs: Any) -> Array:
+    """`tol`, or a 32nd of it while any of `inputs` is being differentiated.
+
+    A derivative depends on which constraints hold, and they settle later than the values do.
+    """
+    return tol
+
+
+@partial(tighter_for_gradients.defjvp, symbolic_zeros=True)
+def _tighten(primals: Any, _tangents: Any) -> tuple[Array, Array]:
+    return primals[0] / 32, jnp.zeros_like(primals[0])
 
 
 def known_value(function: Callable[[Any], Solution], value: Solution, parameters: Any) -> Solution:

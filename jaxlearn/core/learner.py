@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxlearn.core.data import Data, screen
+from jaxlearn.core.data import Data, screen, screened_rows
 from jaxlearn.core.inputs import Names, as_matrix, as_weights, column_names, require_finite
 from jaxlearn.core.labels import Labels, as_classes, encode_labels
 from jaxlearn.core.model import Model
@@ -90,11 +90,7 @@ class Learner(Module, Generic[Fitted]):
 
     def resolve(self, X: Any, sample_weight: Any = None) -> Self:
         """A copy in which the defaults that depend on data, such as gamma's, are leaves."""
-        X = as_matrix(X, training=True)
-        data, fault = _screen(Data(X, None, as_weights(sample_weight, X)))
-        if not is_traced(fault):
-            report(fault, stacklevel=2)
-        return self._resolve(data.X, data.weight)
+        return self._resolve(*screened_rows(X, sample_weight, self._is_precomputed))
 
     def _call(self, X: Any, y: Any, sample_weight: Any, known: Schema | None = None) -> Call:
         known = known or Schema(column_names(X))
@@ -104,7 +100,7 @@ class Learner(Module, Generic[Fitted]):
 
     def _admit(self, data: Data) -> tuple[Self, Data, Int[Array, ""]]:
         """The resolved learner, the screened data, and the status of both."""
-        data, fault = screen(data)
+        data, fault = screen(data, self._is_precomputed)
         resolved = self._resolve(data.X, data.weight)
         return (
             resolved,
@@ -124,9 +120,6 @@ class Learner(Module, Generic[Fitted]):
         )
 
     decision_function = predict_proba = predict_index = predict
-
-
-_screen = jax.jit(screen)
 
 
 @jax.jit
@@ -176,7 +169,12 @@ class Classifier(Learner[Fitted]):
     _: KW_ONLY
     classes: Any = static(default=None, converter=as_classes)
     class_weight: Setting = setting(
-        None, NON_NEGATIVE, trainable=False, scalar=False, keywords={"balanced": "balanced"}
+        None,
+        NON_NEGATIVE,
+        trainable=False,
+        scalar=False,
+        by_label=True,
+        keywords={"balanced": "balanced"},
     )
 
     def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:

@@ -73,8 +73,11 @@ def _guarded(model: Model, X: Array, method: str) -> Array:
 
     def answer(member: Model) -> Array:
         result = getattr(member, method)(X)
-        valid = (sound & ~member.info.failed).reshape(-1, *[1] * (result.ndim - 1))
-        return jnp.where(valid, result, jnp.nan if is_float(result) else -1)
+        rows, failed = sound.reshape(-1, *[1] * (result.ndim - 1)), member.info.failed
+        if not is_float(result):
+            return jnp.where(rows & ~failed, result, -1)
+        # A product, so that a failed fit's gradient is NaN too, and not a plausible 0.
+        return jnp.where(rows, result * jnp.where(failed, jnp.nan, 1), jnp.nan)
 
     return model._for_each_member(answer)
 

@@ -79,8 +79,6 @@ def as_leaves(value: Any) -> Any:
     """Turn what a user writes for a continuous setting into float leaves."""
     if isinstance(value, str):
         return Keyword(value)
-    if isinstance(value, Mapping):
-        return {key: as_leaves(entry) for key, entry in value.items()}
     if value is None:
         return None
     if is_traced(value) or isinstance(value, jax.Array):
@@ -96,6 +94,7 @@ def setting(
     *,
     trainable: bool = True,
     scalar: bool = True,
+    by_label: bool = False,
     keywords: Mapping[str, Any] | None = None,
 ) -> Any:
     """Declare a continuous setting: a float leaf that ``fit`` checks against `domain`.
@@ -105,10 +104,15 @@ def setting(
         domain: The values allowed.
         trainable: False for tolerances and the like, which an optimiser must leave alone.
         scalar: Whether the setting is a single number.
+        by_label: Whether a dict, or a pandas series, gives a number for each label.
         keywords: Strings that are accepted too, and what each stands for.
     """
 
     def convert(value: Any) -> Any:
+        if value is None and default is not None:
+            raise ValueError(f"This setting takes a number, such as {default}, not None.")
+        if by_label and hasattr(value, "keys"):
+            return {label: as_leaves(entry) for label, entry in value.items()}
         if isinstance(value, str):
             if value not in (keywords or {}):
                 allowed = "".join(f" or {word!r}" for word in keywords or {})

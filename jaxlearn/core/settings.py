@@ -109,4 +109,9 @@ def to_log(tree: Tree) -> Tree:
 
 def from_log(tree: Tree) -> Tree:
     """Undo `to_log`."""
-    return _map_positive(jnp.exp, tree)
+
+    def exp(log: Any) -> Array:
+        infinite = log == jnp.inf  # A hard margin's C, whose gradient would be 0 times infinity.
+        return jnp.where(infinite, jnp.inf, jnp.exp(jnp.where(infinite, 0, log)))
+
+    return _map_positive(exp, tree)

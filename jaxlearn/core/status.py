@@ -18,17 +18,19 @@ class Status(enum.IntEnum):
     MAX_ITER = 2
     RUNNING = 3
     NOT_SEPARABLE = 4
-    INFEASIBLE = 5
-    OVERFLOW = 6
-    FAR_FROM_ORIGIN = 7
-    ONE_CLASS = 8
-    BAD_SETTING = 9
-    BAD_LABEL = 10
-    BAD_TARGET = 11
-    INFINITY_IN_X = 12
-    NAN_IN_X = 13
-    NO_WEIGHT = 14
-    BAD_WEIGHT = 15
+    SINGULAR = 5
+    INFEASIBLE = 6
+    OVERFLOW = 7
+    FAR_FROM_ORIGIN = 8
+    ONE_CLASS = 9
+    BAD_SETTING = 10
+    BAD_LABEL = 11
+    BAD_TARGET = 12
+    ASYMMETRIC = 13
+    INFINITY_IN_X = 14
+    NAN_IN_X = 15
+    NO_WEIGHT = 16
+    BAD_WEIGHT = 17
 
     @property
     def message(self) -> str:
@@ -50,7 +52,11 @@ _MESSAGES = {
     Status.RUNNING: "The fit has steps left to take.",
     Status.NOT_SEPARABLE: (
         "The data is not separable with this kernel at this precision, so a hard margin has no "
-        "solution. Use a finite C."
+        f"solution. Use a finite C. For a very thin margin, {_FLOAT64}."
+    ),
+    Status.SINGULAR: (
+        "The linear system is singular at this precision. Standardise X, use a larger ridge (a "
+        f"higher alpha or a lower C), or {_FLOAT64}."
     ),
     Status.INFEASIBLE: "The problem is infeasible: no coefficients meet its bounds and its total.",
     Status.OVERFLOW: (
@@ -65,6 +71,7 @@ _MESSAGES = {
     Status.BAD_SETTING: "A setting is outside its range.",
     Status.BAD_LABEL: "y has a label that is missing (NaN), infinite or not among `classes`.",
     Status.BAD_TARGET: "y contains NaN or infinity.",
+    Status.ASYMMETRIC: "A precomputed kernel matrix must be symmetric, and X is not.",
     Status.INFINITY_IN_X: "X contains infinity, or a value too large for its float type.",
     Status.NAN_IN_X: "X contains NaN. Drop or impute the missing values.",
     Status.NO_WEIGHT: "There are no rows to fit: every sample_weight is zero.",

@@ -14,8 +14,9 @@ from jaxtyping import Array, Bool, Float
 
 from jaxlearn.core.batching import in_any_member
 from jaxlearn.core.blocks import map_blocks
+from jaxlearn.core.data import screened_rows
 from jaxlearn.core.distances import matmul, pairwise
-from jaxlearn.core.inputs import as_matrix, require_finite
+from jaxlearn.core.inputs import as_matrix, column_names, require_finite
 from jaxlearn.core.module import NON_NEGATIVE, Module, Setting, cast_floats, is_traced, setting
 from jaxlearn.core.settings import require_valid_settings
 
@@ -44,6 +45,13 @@ class Kernel(Module):
     # Makes NumPy scalars leave `number * kernel` to the kernel.
     __array_ufunc__: ClassVar[None] = None
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "evaluate" in vars(cls) and "gram" not in vars(cls):
+            # A parent's shortcuts would compute the parent's formula.
+            for hook in {"embed", "gram", "cancels", "gram_times", "diagonal"} - set(vars(cls)):
+                setattr(cls, hook, vars(Kernel)[hook])
+
     @abc.abstractmethod
     def evaluate(self, x: Float[Array, " d"], z: Float[Array, " d"]) -> Float[Array, ""]:
         """The kernel's value on one pair of points."""
@@ -53,7 +61,7 @@ class Kernel(Module):
 
         Settings that depend on data are taken from `Z`, as if it were the training set.
         """
-        X = as_matrix(X)
+        X = as_matrix(X, names=None if self.is_precomputed else column_names(Z))
         Z = X if Z is None else as_matrix(Z, "Z", dtype=X.dtype)
         if X.shape[1] != Z.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but Z has {Z.shape[1]}.")
@@ -65,9 +73,7 @@ class Kernel(Module):
 
     def resolve(self, X: Any, sample_weight: Any = None) -> Self:
         """A copy in which the defaults that depend on the training rows are numbers."""
-        X = jnp.asarray(as_matrix(X))
-        weight = jnp.ones(len(X)) if sample_weight is None else jnp.asarray(sample_weight)
-        return self._resolve(X, weight.astype(X.dtype))
+        return self._resolve(*screened_rows(X, sample_weight, self.is_precomputed))
 
     def _resolve(self, X: Float[Array, "n d"], weight: Float[Array, " n"]) -> Self:
         def resolve(part: Any) -> Any:

@@ -13,6 +13,7 @@ from jaxlearn.core.batching import in_any_member, map_members
 from jaxlearn.core.blocks import pad_rows
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Iterate, Runs
+from jaxlearn.core.implicit import tighter_for_gradients
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.learner import Fitted
 from jaxlearn.core.module import (
@@ -61,7 +62,7 @@ class Programmes(Module):
         problem = jax.tree.map(lambda leaf: leaf[member], self.problems)
         if self.dense:
             system = self.factored or factorise_all(self.gram, problem)
-            return rounds.newton_step(self.gram, problem, system, now, self.tol)
+            return rounds.newton_step(self.gram, problem, system, now)
         return rounds.step(self.gram, problem, now, self.tol, self.max_iter)
 
     def solutions(self, runs: Runs) -> Solution:
@@ -138,7 +139,8 @@ class DualLearner(IterativeLearner[Fitted]):
     Attributes:
         kernel: The kernel.
         tol: LIBSVM's stopping tolerance on the gap between slopes. It shrinks with targets that
-            span less than ±1, and is raised to what the floats can resolve.
+            span less than ±1, and 32-fold under differentiation. It is raised to what the
+            floats can resolve.
         max_iter: The cap on steps of a pair of coefficients, for each problem. The default is
             LIBSVM's: ten million, or 100 for each row if that is more.
     """
@@ -180,7 +182,7 @@ class DualLearner(IterativeLearner[Fitted]):
 
     def _task(self, data: Data) -> Programmes:
         X, origin = data.X, None
-        if isinstance(self.kernel, Linear) and self._is_balanced:
+        if type(self.kernel) is Linear and self._is_balanced:
             # The bias absorbs a shift of the data, whose products would otherwise cancel.
             origin = lax.stop_gradient(weighted_mean(X, data.weight))
             X = X - origin[None]
@@ -193,7 +195,8 @@ class DualLearner(IterativeLearner[Fitted]):
             first = jax.tree.map(lambda leaf: leaf[0], problems)
             factored = factorise_all(*lax.stop_gradient((gram, first)))
         max_iter = min(self.max_iter or max(10_000_000, 100 * len(X)), 2**31 - 2)
-        return Programmes(data, origin, gram, problems, self.tol, factored, max_iter, dense)
+        tol = tighter_for_gradients(self.tol, (gram, problems))
+        return Programmes(data, origin, gram, problems, tol, factored, max_iter, dense)
 
     def _start(self, task: Programmes, key: PRNGKeyArray | None, warm: Any) -> Iterate:
         def start(member: tuple[Problem, Array | None]) -> Iterate:

@@ -15,7 +15,9 @@ from jaxlearn.solvers.problem import Box, Gram, Problem, extremes, slopes
 
 # Rounding in the scores, as a share of the targets' scale.
 _NOISE_WORTH_A_WARNING = 0.03
-_NOISE_THAT_HIDES_A_MARGIN = 0.25
+_NOISE_WORTH_AN_ERROR = 0.25
+# float64 can resolve a margin that float32 cannot, but gets only this many steps to find it.
+_STEPS_FOR_A_THIN_MARGIN = 3_000_000
 
 
 class Dual(NamedTuple):
@@ -37,7 +39,7 @@ def _tolerance(gram: Gram, problem: Problem, dual: Dual, ends: tuple, tol: Array
     """LIBSVM's `tol`, but tighter for small targets, and no tighter than the floats can resolve."""
     level = jnp.minimum(jnp.abs(ends[0]), jnp.abs(ends[1]))
     curvature = jnp.abs(gram.diagonal[problem.rows]) + Box.of(problem).ridge
-    grain = level + dual.scale + jnp.max(jnp.abs(dual.coef) * curvature)
+    grain = level + jnp.max(jnp.abs(dual.coef) * curvature)
     return jnp.maximum(tol * jnp.minimum(dual.scale, 1), 4 * jnp.finfo(grain.dtype).eps * grain)
 
 
@@ -49,23 +51,34 @@ def _is_cone(problem: Problem) -> Bool[Array, ""]:
     return all_true(open_ended & (ridge == 0)) & balanced
 
 
+def _cancellation(gram: Gram, problem: Problem, dual: Dual) -> Float[Array, ""]:
+    """The error in a score, in roundings of the targets' scale. Its terms' errors add at random."""
+    present = problem.weight > 0
+    lengths = jnp.where(present, jnp.sqrt(jnp.abs(gram.diagonal[problem.rows])), 0)
+    typical = jnp.sum(lengths) / jnp.maximum(count_true(present), 1)
+    terms = dual.coef * lengths * (typical / jnp.where(dual.scale > 0, dual.scale, 1))
+    return jnp.linalg.norm(terms)
+
+
+def _overflow(problem: Problem, dual: Dual, cancellation: Array) -> Array:
+    finite = jnp.isfinite(jnp.where(problem.weight > 0, dual.residual, 0) + dual.coef)
+    return flag(Status.OVERFLOW, ~all_true(finite) | jnp.isnan(cancellation))
+
+
 def _judge(gram: Gram, problem: Problem, dual: Dual, tol: Array, n_iter: Array) -> Iterate:
     ends = _ends(problem, dual)
     gap = jnp.maximum(ends[0] - ends[1], 0)
     solved = gap <= _tolerance(gram, problem, dual, ends, tol)
-
-    # Each term of a score is rounded, and the errors add up like a random walk.
-    lengths = jnp.where(problem.weight > 0, jnp.sqrt(jnp.abs(gram.diagonal[problem.rows])), 0)
-    typical = jnp.sum(lengths) / jnp.maximum(count_true(problem.weight > 0), 1)
-    terms = dual.coef * lengths * (typical / jnp.where(dual.scale > 0, dual.scale, 1))
-    noise = jnp.finfo(gap.dtype).eps * jnp.linalg.norm(terms)
+    cancellation = _cancellation(gram, problem, dual)
+    eps = jnp.finfo(gap.dtype).eps
+    margin_eps = jnp.where(n_iter > _STEPS_FOR_A_THIN_MARGIN, jnp.finfo(jnp.float32).eps, eps)
+    hidden = margin_eps * cancellation > _NOISE_WORTH_AN_ERROR
     status = worst(
         flag(Status.RUNNING, ~solved),
-        flag(Status.IMPRECISE, noise > _NOISE_WORTH_A_WARNING),
-        flag(Status.NOT_SEPARABLE, _is_cone(problem) & ~(noise < _NOISE_THAT_HIDES_A_MARGIN)),
+        flag(Status.IMPRECISE, eps * cancellation > _NOISE_WORTH_A_WARNING),
+        flag(Status.NOT_SEPARABLE, _is_cone(problem) & hidden),
+        _overflow(problem, dual, cancellation),
     )
-    sound = jnp.isfinite(jnp.where(problem.weight > 0, dual.residual + lengths, 0) + dual.coef)
-    status = worst(status, flag(Status.OVERFLOW, ~all_true(sound)))
     return Iterate(dual, status, n_iter, gap)
 
 
@@ -147,15 +160,20 @@ def step(gram: Gram, problem: Problem, now: Iterate, tol: Array, max_iter: int) 
     return _judge(gram, problem, dual, tol, now.n_iter + n_iter)
 
 
-def newton_step(
-    gram: Gram, problem: Problem, system: Factored, now: Iterate, tol: Array
-) -> Iterate:
+def newton_step(gram: Gram, problem: Problem, system: Factored, now: Iterate) -> Iterate:
     """Solve a problem with no bounds and no kink at once, from its factored `system`."""
     dual: Dual = now.values
     total = None if problem.total is None else problem.total - jnp.sum(dual.coef)
     change, _, pull = system.solve(dual.residual, total)
     dual = dual._replace(coef=dual.coef + change, residual=dual.residual - pull)
-    end = _judge(gram, problem, dual, tol, now.n_iter + 1)
+    top, bottom = _ends(problem, dual)
+    gap, cancellation = jnp.maximum(top - bottom, 0), _cancellation(gram, problem, dual)
     # What a factorisation leaves is rounding, and another would do no better.
-    rough = flag(Status.IMPRECISE, end.distance > _NOISE_WORTH_A_WARNING * dual.scale)
-    return end._replace(status=jnp.where(end.status == Status.RUNNING.value, rough, end.status))
+    noise = jnp.finfo(gap.dtype).eps * cancellation
+    noise = jnp.maximum(noise, gap / jnp.where(dual.scale > 0, dual.scale, 1))
+    status = worst(
+        flag(Status.IMPRECISE, noise > _NOISE_WORTH_A_WARNING),
+        flag(Status.SINGULAR, noise > _NOISE_WORTH_AN_ERROR),
+        _overflow(problem, dual, cancellation),
+    )
+    return Iterate(dual, status, now.n_iter + 1, gap)

@@ -91,7 +91,7 @@ class MachineModel(Model):
     @property
     def coef(self) -> Float[Array, "problems d"]:
         """The weight vector of each problem. Only a `Linear` kernel has one."""
-        if not isinstance(self.kernel, Linear):
+        if type(self.kernel) is not Linear:
             raise AttributeError("coef exists only for a Linear kernel.")
         return self._for_each_member(lambda own: own._per_problem(own.expansion.primal()))
 
@@ -134,12 +134,10 @@ class Machine(DualLearner[Fitted]):
             task.origin,
             data.n_classes if data.n_classes > 2 else 1,
         )
-        return {
-            "expansion": expansion,
-            "bias": solution.bias,
-            "squared_norm": solution.squared_norm,
-            "objective": solution.objective,
-            "info": task.info(runs),
+        info = task.info(runs)
+        return {"expansion": expansion, "info": info} | {
+            name: jnp.where(info.failed, jnp.nan, getattr(solution, name))
+            for name in ("bias", "squared_norm", "objective")
         }
 
     def _warm(self, model: Fitted, data: Data) -> Float[Array, "n columns"]:
