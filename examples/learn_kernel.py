@@ -16,11 +16,11 @@ import jaxlearn as jl
 
 STEPS, FOLDS = 30, 3
 
-# Is a digit odd or even? Standardising gives the nearly blank border pixels too loud a voice.
+# Is a digit odd or even? Some pixels say far more about that than others.
 X, digit = load_digits(return_X_y=True)
 order = np.random.default_rng(0).permutation(len(X))
 X, y = X[order], np.where(digit[order] % 2, 1, -1)
-X = (X - X[:500].mean(axis=0)) / np.maximum(X[:500].std(axis=0), 0.1)
+X = (X - X[:500].mean(axis=0)) / np.maximum(X[:500].std(axis=0), 1)
 X_train, y_train, X_test, y_test = X[:500], y[:500], X[500:], y[500:]
 
 

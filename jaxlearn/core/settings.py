@@ -89,7 +89,11 @@ def combine(trainable: Tree, rest: Tree) -> Tree:
 def _map_positive(function: Callable[[Any], Any], tree: Tree) -> Tree:
     def apply(leaf: Any, metadata: Metadata) -> Any:
         positive = "domain" in metadata and metadata["domain"].logarithmic
-        return function(leaf) if positive and metadata["trainable"] else leaf
+        if not (metadata["trainable"] and is_float(leaf)):
+            return leaf
+        # A Python float would change type in the first update, and compile a training step again.
+        leaf = jnp.asarray(leaf, jnp.result_type(leaf))
+        return function(leaf) if positive else leaf
 
     return _map_declared(apply, tree)
 

@@ -44,8 +44,9 @@ def kernel_times(
 
     Only the first `n_left` results are meant, and `coef` must be 0 from `n_right` on.
     """
+    width = min(bucket(len(coef) // 8), _LONG_SIDE)  # Few columns count, so skip finely.
     return map_blocks(
-        lambda rows: _sum_tiles(kernel, rows, right, coef, _LONG_SIDE, n_right),
+        lambda rows: _sum_tiles(kernel, rows, right, coef, width, n_right),
         left,
         _SHORT_SIDE,
         n_left,

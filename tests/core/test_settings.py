@@ -14,6 +14,7 @@ def test_only_positive_settings_go_to_log_space():
     assert_close(logs.kernel.first.value, np.log(2), 1e-6)
     assert_close(logs.kernel.second.gamma, np.log([1, 4]), 1e-6)
     assert (logs.kernel.second.coef0, logs.tol) == (-1, 1e-3)
+    assert not any(leaf.weak_type for leaf in jax.tree.leaves(jl.partition(logs)[0]))
 
 
 def test_a_default_is_none_until_it_is_resolved():
