@@ -93,17 +93,17 @@ class Info(Module):
             NaN. The last entry keeps the latest value when there are more steps than entries.
     """
 
-    status: Int[Array, "*batch"]
-    n_iter: Int[Array, "*batch"]
-    history: Float[Array, "*batch steps"] | None = None
+    status: Int[Array, "..."]
+    n_iter: Int[Array, "..."]
+    history: Float[Array, "... steps"] | None = None
 
     @property
-    def converged(self) -> Bool[Array, "*batch"]:
+    def converged(self) -> Bool[Array, "..."]:
         """Whether the fit reached its tolerance."""
         return self.status == Status.CONVERGED.value
 
     @property
-    def failed(self) -> Bool[Array, "*batch"]:
+    def failed(self) -> Bool[Array, "..."]:
         """Whether there is no usable model."""
         return is_failure(self.status)
 
