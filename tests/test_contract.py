@@ -387,9 +387,11 @@ def test_09_float32_gives_the_float64_answer_or_an_error(subject):
         assert expected.dtype == np.float64
         assert_close(actual, expected, 5e-3)
         answered.add(name)
-    # Only a kernel of inner products has reason to refuse any of these.
+    # A kernel of inner products has reason to refuse most of these. The constant column shrinks
+    # the default gamma until the scores barely vary, which leaves too few digits to calibrate.
+    expected = set(hard) - ({"constant column"} if subject.name == "Calibrated" else set())
     linear = isinstance(getattr(subject.learner, "kernel", None), jl.kernels.Linear)
-    assert answered >= ({"tiny", "duplicates"} if linear else set(hard))
+    assert answered >= ({"tiny", "duplicates"} if linear else expected)
 
 
 def test_09_importing_changes_no_setting_and_loads_no_extra():

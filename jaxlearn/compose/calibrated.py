@@ -15,7 +15,9 @@ from jaxlearn.core.learner import fit_traced
 from jaxlearn.core.masks import unpermute
 from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.module import require_count, static
-from jaxlearn.core.status import is_failure
+from jaxlearn.core.status import Status, flag, is_failure, worst
+
+_NOISE_WORTH_A_WARNING = 1e-3
 
 
 class CalibratedModel(ClassifierModel):
@@ -69,7 +71,8 @@ def _deal_folds(data: Data, n_folds: int, precomputed: bool) -> tuple[Array, Arr
     """
     X, weight = lax.stop_gradient((data.X, data.weight))
     direction = weight if precomputed else np.cos(np.arange(1, X.shape[1] + 1) ** 2, dtype=X.dtype)
-    along = jnp.sum(X * direction[None], axis=1)
+    # Measured from one of the rows, or rounding would reorder data far from the origin.
+    along = jnp.sum((X - X[jnp.argmax(weight)][None]) * direction[None], axis=1)
     order = jnp.lexsort((along, data.y, weight <= 0))
     along, y, present = along[order], data.y[order], weight[order] > 0
     new = present & jnp.append(True, (along[1:] != along[:-1]) | (y[1:] != y[:-1]))
@@ -126,10 +129,16 @@ class Calibrated(Wrapper[CalibratedModel]):
         slope, shift = jax.vmap(fit_sigmoid, (1, 0, None))(
             scores, classes[:, None] == data.y[None], data.weight
         )
+        info = joint_info(models.info, jnp.full(len(folds), ~is_failure(fault)))
+        # Scores that barely vary need a slope so steep that it magnifies their rounding.
+        size = jnp.max(jnp.where(data.weight[:, None] > 0, jnp.abs(scores), 0), axis=0)
+        noise = jnp.finfo(size.dtype).eps * size * slope
+        present = data.class_totals > 0
+        rough = flag(Status.IMPRECISE, present[classes] & (noise > _NOISE_WORTH_A_WARNING))
         return CalibratedModel(
             jax.tree.map(lambda leaf: leaf[-1], models),
             slope,
             shift,
-            data.class_totals > 0,
-            info=joint_info(models.info, jnp.full(len(folds), ~is_failure(fault))),
+            present,
+            info=info.replace(status=worst(info.status, rough)),
         )

@@ -78,6 +78,9 @@ def centre_rows(
 ) -> tuple[Centred, Centred]:
     """Prepare two sets of rows for `squared_distances`, with each feature times `scale`."""
     centre = lax.stop_gradient(jnp.mean(Z, axis=0, keepdims=True))
+    # Round it now, or XLA may fuse the mean's division into one side's subtraction alone.
+    limits = jnp.finfo(centre.dtype)
+    centre = lax.reduce_precision(centre, limits.nexp, limits.nmant - 1)
 
     def prepare(rows: Array) -> Centred:
         scaled = (rows - centre) * jnp.reshape(math.sqrt(2) * scale, (1, -1))

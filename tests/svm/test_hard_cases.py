@@ -23,6 +23,13 @@ def test_one_wild_target_does_not_loosen_the_fit(outlier):
     assert_close(jl.SVR(RBF(0.5)).fit(X, y).predict(X), expected, 3e-3)
 
 
+def test_a_shift_far_from_the_origin_leaves_the_scores_alone():
+    X, y = problem(48)
+    X, svc = np.round(X * 16) / 16, jl.SVC(tol=1e-5)
+    expected = svc.fit(X, y).decision_function(X[:20])
+    assert_close(svc.fit(X + 30000, y).decision_function(X[:20] + 30000), expected, 5e-5)
+
+
 @needs_data
 def test_float32_gradients_hold_at_the_default_tolerance_on_real_rows():
     X, y, X_test, y_test = split("magic", 400)
