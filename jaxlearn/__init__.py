@@ -11,6 +11,15 @@ from jaxlearn.svm.least_squares import LSSVC, KernelRidge
 from jaxlearn.svm.one_class import OneClassModel, OneClassSVM
 from jaxlearn.svm.svc import SVC, SVCModel
 from jaxlearn.svm.svr import SVR, SVRModel
+from jaxlearn.version_space.analytic_center import AnalyticCenterMachine
+from jaxlearn.version_space.balancing_board import BalancingBoardMachine
+from jaxlearn.version_space.billiard import BilliardBayesPointMachine, BilliardModel
+from jaxlearn.version_space.direct import DirectBayesPointMachine, DirectSVM
+from jaxlearn.version_space.model import VersionSpaceModel
+from jaxlearn.version_space.p_center import PCenterMachine
+from jaxlearn.version_space.perceptron import BayesPerceptron, KernelPerceptron
+from jaxlearn.version_space.sparse import SparseSVM
+from jaxlearn.version_space.voted import VotedModel
 
 __version__ = "0.1.0"
 
@@ -21,10 +30,18 @@ __all__ = [
     "REAL",
     "SVC",
     "SVR",
+    "AnalyticCenterMachine",
+    "BalancingBoardMachine",
+    "BayesPerceptron",
+    "BilliardBayesPointMachine",
+    "BilliardModel",
     "Calibrated",
     "CalibratedModel",
     "ConvergenceWarning",
+    "DirectBayesPointMachine",
+    "DirectSVM",
     "Info",
+    "KernelPerceptron",
     "KernelRidge",
     "OneClassModel",
     "OneClassSVM",
@@ -32,10 +49,14 @@ __all__ = [
     "OneVsOneModel",
     "OneVsRest",
     "OneVsRestModel",
+    "PCenterMachine",
     "SVCModel",
     "SVRModel",
+    "SparseSVM",
     "State",
     "Status",
+    "VersionSpaceModel",
+    "VotedModel",
     "combine",
     "from_log",
     "kernels",

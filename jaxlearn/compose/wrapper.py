@@ -37,6 +37,10 @@ class Wrapper(Classifier[Fitted]):
     def _is_precomputed(self) -> bool:
         return self.learner._is_precomputed
 
+    @property
+    def _few_rows(self) -> int:
+        return self.learner._few_rows
+
 
 def weigh_classes(learner: Classifier, y: Array, weight: Array) -> tuple[Classifier, Array]:
     """Move weights by class onto the rows, for a learner that will see only two merged classes."""

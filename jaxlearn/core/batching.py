@@ -57,6 +57,13 @@ def one_by_one_on_cpu(function: Callable[..., Result]) -> Callable[..., Result]:
     return wrapped
 
 
+def vmap_runs(function: Callable[[Any, Any], Result], shared: Any, runs: Any) -> Result:
+    """``function(shared, run)`` for independent runs, by the ``vmap`` of `one_by_one_on_cpu`."""
+    if len(jax.tree.leaves(runs)[0]) == 1:
+        return map_members(functools.partial(function, shared), runs)
+    return jax.vmap(one_by_one_on_cpu(function), (None, 0))(shared, runs)
+
+
 def map_members(function: Callable[[Any], Result], members: Any) -> Result:
     """``lax.map``, without the loop where there is one member."""
     if len(jax.tree.leaves(members)[0]) > 1:

@@ -35,13 +35,16 @@ class Data(Module):
     pair_size: int = static(default=0)
 
     @classmethod
-    def labelled(cls, X: Any, index: Any, weight: Any, n_classes: int) -> "Data":
-        """Data for a classifier. A row with index -1 is counted in the first class."""
+    def labelled(cls, X: Any, index: Any, weight: Any, n_classes: int, few_rows: int = 0) -> "Data":
+        """Data for a classifier. A row with index -1 is counted in the first class.
+
+        With up to `few_rows` rows, `pair_size` is all of them, whatever the labels.
+        """
         pair_size = len(index)
         if not is_traced(index):
             known = np.maximum(index, 0).astype(np.min_scalar_type(n_classes))
             by_class: Any = np.argsort(known, kind="stable").astype(np.int32)
-            pair_size = _pair_size(np.bincount(known, minlength=n_classes))
+            pair_size = _pair_size(np.bincount(known, minlength=n_classes), few_rows)
         elif n_classes == 2:
             by_class = selected_first(index <= 0)[0]
         else:
@@ -63,10 +66,10 @@ def screened_rows(X: Any, sample_weight: Any, precomputed: bool) -> tuple[Array,
     return data.X, data.weight
 
 
-def _pair_size(sizes: np.ndarray) -> int:
+def _pair_size(sizes: np.ndarray, few_rows: int) -> int:
     """A coarse bound on the two largest classes, so that other labels seldom compile again."""
     n = int(sizes.sum())
-    if n <= 1024:
+    if n <= few_rows:
         return n
     size = 2.2 * n / len(sizes)
     while size < np.sort(sizes)[-2:].sum():

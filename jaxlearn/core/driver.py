@@ -4,6 +4,7 @@ import abc
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
 
@@ -84,6 +85,18 @@ def _step(task: Task, member: Array, run: Runs) -> Runs:
 
 def _running(now: Iterate) -> Any:
     return now.status == Status.RUNNING.value
+
+
+def repeat(iteration: Callable[[Iterate], Iterate], now: Iterate, until: Any) -> Iterate:
+    """The iterations of one step, up to number `until`. Each that runs on must count itself."""
+    return lax.while_loop(
+        lambda now: _running(now) & (now.n_iter < until) & ~jnp.isnan(now.distance), iteration, now
+    )
+
+
+def running(values: Any, dtype: Any) -> Iterate:
+    """An iterate that has yet to take a step."""
+    return Iterate(values, flag(Status.RUNNING), jnp.int32(0), jnp.array(jnp.inf, dtype))
 
 
 @one_by_one_on_cpu

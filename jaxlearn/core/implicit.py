@@ -71,7 +71,7 @@ def known_value(function: Callable[[Any], Solution], value: Solution, parameters
 
 def implicit_solution(
     residual: Callable[[Solution, Any], Solution],
-    solve: Callable[[Solution, Any, Solution], Solution],
+    solve: Callable[[Solution, Any, Solution], Solution] | None,
     solution: Solution,
     parameters: Any,
 ) -> Solution:
@@ -81,9 +81,10 @@ def implicit_solution(
     not pay for gradients. It works in both modes and to any order.
 
     Args:
-        residual: Its Jacobian in the solution must be symmetric, as a gradient's is.
-        solve: ``solve(solution, parameters, b)`` applies the inverse of that Jacobian to `b`. It
-            is never differentiated.
+        residual: The equations.
+        solve: ``solve(solution, parameters, b)`` applies the inverse of their Jacobian in the
+            solution to `b`, and is never differentiated. That Jacobian must be symmetric, as a
+            gradient's is. With None, it may be any, and is formed and factored.
         solution: The root, found in any way.
         parameters: Every traced value that `residual` and `solve` read.
     """
@@ -103,6 +104,10 @@ def implicit_solution(
         def jacobian(direction: Array) -> Array:
             pair = jax.jvp(lambda at: residual(at, parameters), (solution,), (unravel(direction),))
             return ravel_pytree(pair[1])[0]
+
+        if solve is None:
+            matrix = jax.vmap(jacobian, out_axes=1)(jnp.eye(len(push), dtype=push.dtype))
+            return solution, unravel(-jnp.linalg.solve(matrix, push))
 
         def inverse(_: Any, right: Array) -> Array:
             return ravel_pytree(solve(*fixed, unravel(right)))[0]

@@ -122,6 +122,15 @@ class Learner(Module, Generic[Fitted]):
     decision_function = predict_proba = predict_index = predict
 
 
+def require_key(key: PRNGKeyArray | None, learner: Learner) -> PRNGKeyArray:
+    """The key of a learner that is random."""
+    if key is None:
+        raise ValueError(
+            f"{type(learner).__name__} is random and needs a key: fit(X, y, key=jax.random.key(0))."
+        )
+    return key
+
+
 @jax.jit
 def fit_traced(learner: Learner[Fitted], data: Data, key: PRNGKeyArray | None) -> Fitted:
     """The whole fit as one pure function, which is also how a wrapper fits its parts."""
@@ -179,9 +188,14 @@ class Classifier(Learner[Fitted]):
 
     def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
         index, labels = encode_labels(y, len(X), known.labels or self._declared_classes())
-        data = Data.labelled(X, index, weight, len(labels.values))
+        data = Data.labelled(X, index, weight, len(labels.values), self._few_rows)
         data = data.replace(pair_size=known.pair_size or data.pair_size)
         return Call(self._on_indices(labels), data, Schema(known.names, labels, data.pair_size))
+
+    @property
+    def _few_rows(self) -> int:
+        """Up to this many rows, padding each pair of classes to all of them costs little."""
+        return 1024
 
     def _declared_classes(self) -> tuple[Any, ...] | None:
         return self.classes

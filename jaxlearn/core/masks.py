@@ -4,13 +4,12 @@ On a CPU, a reduction of booleans or integers compiles as a tree of three or fou
 about 10 ms each, while one of floats is a library call.
 """
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.batching import one_by_one_on_cpu
+from jaxlearn.core.tight_loops import entry, integer_sum, with_entry
 
 
 def count_true(mask: Bool[Array, " n"]) -> Float[Array, ""]:
@@ -28,16 +27,6 @@ def all_true(mask: Bool[Array, " n"]) -> Bool[Array, ""]:
     return ~any_true(~mask)
 
 
-def entry(array: Array, position: Any) -> Array:
-    """``array[position]`` for a position that is in range and not negative."""
-    return lax.dynamic_index_in_dim(array, position, keepdims=False, allow_negative_indices=False)
-
-
-def with_entry(array: Array, position: Any, value: Any) -> Array:
-    """``array.at[position].set(value)``, likewise, and without a scatter."""
-    return lax.dynamic_update_index_in_dim(array, value, position, 0, allow_negative_indices=False)
-
-
 def unpermute(values: Array, order: Int[Array, " n"]) -> Array:
     """The array whose rows at the permutation `order` are `values`."""
     return jnp.zeros_like(values).at[order].set(values, unique_indices=True, mode="clip")
@@ -53,7 +42,7 @@ def _select_in_turn(mask: Array) -> tuple[Array, Array]:
     """A loop of scalars, which a CPU compiles as one kernel."""
     size, zero = len(mask), jnp.int32(0)
     chosen = mask.astype(jnp.int32)
-    count = lax.reduce_window(chosen, 0, lax.add, (size,), (size,), "VALID")[0]
+    count = integer_sum(chosen)
 
     def place(position: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
         order, rank = now

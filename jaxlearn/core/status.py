@@ -19,18 +19,22 @@ class Status(enum.IntEnum):
     RUNNING = 3
     NOT_SEPARABLE = 4
     SINGULAR = 5
-    INFEASIBLE = 6
-    OVERFLOW = 7
-    FAR_FROM_ORIGIN = 8
-    ONE_CLASS = 9
-    BAD_SETTING = 10
-    BAD_LABEL = 11
-    BAD_TARGET = 12
-    ASYMMETRIC = 13
-    INFINITY_IN_X = 14
-    NAN_IN_X = 15
-    NO_WEIGHT = 16
-    BAD_WEIGHT = 17
+    EMPTY_VERSION_SPACE = 6
+    THIN_VERSION_SPACE = 7
+    NO_INVERSE = 8
+    INDEFINITE = 9
+    INFEASIBLE = 10
+    OVERFLOW = 11
+    FAR_FROM_ORIGIN = 12
+    ONE_CLASS = 13
+    BAD_SETTING = 14
+    BAD_LABEL = 15
+    BAD_TARGET = 16
+    ASYMMETRIC = 17
+    INFINITY_IN_X = 18
+    NAN_IN_X = 19
+    NO_WEIGHT = 20
+    BAD_WEIGHT = 21
 
     @property
     def message(self) -> str:
@@ -47,7 +51,7 @@ _MESSAGES = {
     ),
     Status.MAX_ITER: (
         "The fit did not converge within its cap on iterations. Standardise X, regularise more "
-        "(a lower C), or raise max_iter."
+        "(a lower C or a larger ridge), or raise max_iter."
     ),
     Status.RUNNING: "The fit has steps left to take.",
     Status.NOT_SEPARABLE: (
@@ -57,6 +61,22 @@ _MESSAGES = {
     Status.SINGULAR: (
         "The linear system is singular at this precision. Standardise X, use a larger ridge (a "
         f"higher alpha or a lower C), or {_FLOAT64}."
+    ),
+    Status.EMPTY_VERSION_SPACE: (
+        "The version space is empty at this precision: the data is not separable with this kernel. "
+        "Soften the margin with a positive or larger ridge, or for SparseSVM a finite C."
+    ),
+    Status.THIN_VERSION_SPACE: (
+        "The version space is too thin for this method to stay inside it at this precision. "
+        f"Standardise X, use a larger ridge, or {_FLOAT64}."
+    ),
+    Status.NO_INVERSE: (
+        "The kernel matrix is singular at float64 precision, and this method needs its inverse. "
+        "Use a positive or larger ridge, or AnalyticCenterMachine, which needs no inverse."
+    ),
+    Status.INDEFINITE: (
+        "The kernel matrix is not positive semi-definite, so there is no version space. Use a "
+        "kernel that passes check_mercer, or a ridge that outweighs its negative eigenvalues."
     ),
     Status.INFEASIBLE: "The problem is infeasible: no coefficients meet its bounds and its total.",
     Status.OVERFLOW: (

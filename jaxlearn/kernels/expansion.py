@@ -10,8 +10,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.blocks import bucket, fold_blocks, map_blocks, n_rows, pad_rows, round_up, take
 from jaxlearn.core.distances import matmul
-from jaxlearn.core.masks import count_true, entry, with_entry
+from jaxlearn.core.masks import count_true
 from jaxlearn.core.module import Module, frozen, static
+from jaxlearn.core.tight_loops import entry, with_entry
 from jaxlearn.kernels.base import Embedded, Kernel, on_block
 
 _LONG_SIDE, _SHORT_SIDE, _GROUP_TILE = 2048, 256, 128

@@ -6,8 +6,9 @@ import numpy as np
 
 from jaxlearn.core.inputs import as_matrix, per_row, require_finite, series_values
 from jaxlearn.core.model import ClassifierModel
-from jaxlearn.svm.machine import MachineModel
+from jaxlearn.solvers.machine import MachineModel
 from jaxlearn.svm.one_class import OneClassModel
+from jaxlearn.svm.svc import SVCModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +36,7 @@ def decision_boundary(
         X: The points to show. They also set the extent.
         y: Their labels. By default they are coloured as predicted.
         ax: Where to draw. The default is a new figure.
-        margin: Whether to dash the scores ±1 of a kernel machine with two classes.
+        margin: Whether to dash the scores ±1 of a support vector machine with two classes.
         support_vectors: Whether to ring a kernel machine's support vectors.
         resolution: The number of grid points along each side.
 
@@ -87,10 +88,9 @@ def decision_boundary(
     extent = (axes[0].min(), axes[0].max(), axes[1].min(), axes[1].max())
     ax.imshow(colours[regions], extent=extent, origin="lower", aspect="auto", alpha=0.18)
 
-    is_machine = isinstance(model, MachineModel)
     if count == 2:
         scores = np.asarray(model.decision_function(grid)).reshape(regions.shape)
-        dashed = margin and is_machine and isinstance(model, ClassifierModel)
+        dashed = margin and isinstance(model, SVCModel)
         for level in (-1, 0, 1) if dashed else (0,):
             if scores.min() < level < scores.max():
                 style, width = ("dashed", 0.8) if level else ("solid", 1.4)

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.blocks import round_up, take
 from jaxlearn.core.masks import count_true, selected_first, unpermute
+from jaxlearn.core.tight_loops import window
 from jaxlearn.solvers.plan import Plan
 from jaxlearn.solvers.problem import Box, Gram, Problem, extremes, slopes
 from jaxlearn.solvers.working_set import solve_working_set, worst_violators
@@ -18,10 +19,6 @@ _BLOCK_GAP_SHARE, _ROUND_GAP_SHARE = 0.15, 0.05
 _STEPS_PER_BLOCK_ROW = 16
 # Multiply-adds in a round, about a second's worth, so that a caller regains control promptly.
 _WORK_PER_ROUND = 2e11
-
-
-def _window(array: Array, start: Array, size: int) -> Array:
-    return lax.dynamic_slice_in_dim(array, start, size, allow_negative_indices=False)
 
 
 def apply_change(
@@ -42,13 +39,13 @@ def apply_change(
     height, width = plan.tile_rows, plan.tile_columns
 
     def update_tile(tile: Array, residual: Array) -> Array:
-        own = _window(rows, tile * height, height)
+        own = window(rows, tile * height, height)
 
         def subtract(part: Array, values: Array) -> Array:
-            columns, coef = (_window(array, part * width, width) for array in (sources, change))
+            columns, coef = (window(array, part * width, width) for array in (sources, change))
             return values - gram.block(own, columns, coef)
 
-        values = _window(residual, tile * height, height)
+        values = window(residual, tile * height, height)
         values = lax.fori_loop(0, -(-n_moved // width), subtract, values)
         return lax.dynamic_update_slice_in_dim(residual, values, tile * height, 0)
 

@@ -24,7 +24,7 @@ def lower_sign(n_classes: int) -> int:
 
 
 class Pairs(NamedTuple):
-    """For each pair, the rows of its lower class, then those of its higher class, then padding."""
+    """For each pair, the rows of its two classes, then padding."""
 
     rows: Int[Array, "pairs m"]
     size: Int[Array, " pairs"]
@@ -38,7 +38,7 @@ def _class_spans(data: Data) -> tuple[Int[Array, " k"], Int[Array, " k"]]:
 
 
 def split_into_pairs(data: Data) -> Pairs:
-    """The rows of every pair of classes, absent ones included."""
+    """The rows of every pair of classes, absent ones included, the lower class first."""
     k = data.n_classes
     if k * (k - 1) // 2 * data.pair_size > _MAX_PAIR_ROWS:
         raise ValueError(
@@ -52,6 +52,13 @@ def split_into_pairs(data: Data) -> Pairs:
     place = position + jnp.where(is_lower, starts[lower], starts[higher] - sizes[lower])
     rows = jnp.take(data.by_class, place, mode="clip")
     return Pairs(rows, (sizes[lower] + sizes[higher])[:, 0], is_lower)
+
+
+def in_row_order(pairs: Pairs) -> Pairs:
+    """Put each pair's rows back in the user's order, on which some learners depend."""
+    padding = jnp.arange(pairs.rows.shape[1])[None] >= pairs.size[:, None]
+    _, rows, is_lower = jax.lax.sort((padding, pairs.rows, pairs.is_lower), num_keys=2)
+    return Pairs(rows, pairs.size, is_lower)
 
 
 def gather_by_row(data: Data, values: Array) -> Array:
@@ -68,8 +75,18 @@ def gather_by_row(data: Data, values: Array) -> Array:
 
 def gather_by_pair(pairs: Pairs, values: Array) -> Array:
     """The values of `Pairs`, from a row for each training row and a column for each rival."""
-    lower, higher = class_pairs(values.shape[1] + 1)
-    return values[pairs.rows, jnp.where(pairs.is_lower, higher[:, None] - 1, lower[:, None])]
+    return values[pairs.rows, _rivals(pairs, values.shape[1] + 1)]
+
+
+def scatter_by_row(pairs: Pairs, values: Array, data: Data) -> Array:
+    """Undo `gather_by_pair`, for values that are 0 in the padding."""
+    blank = jnp.zeros((len(data.X), data.n_classes - 1, *values.shape[2:]), values.dtype)
+    return blank.at[pairs.rows, _rivals(pairs, data.n_classes)].add(values)
+
+
+def _rivals(pairs: Pairs, n_classes: int) -> Int[Array, "pairs m"]:
+    lower, higher = class_pairs(n_classes)
+    return jnp.where(pairs.is_lower, higher[:, None] - 1, lower[:, None])
 
 
 def add_sides(sums: Float[Array, "k n rivals"]) -> Float[Array, "pairs n"]:

@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlearn.core.masks import entry, with_entry
+from jaxlearn.core.tight_loops import as_one_kernel, entry, rough_argmax, with_entry
 from jaxlearn.solvers.problem import slopes
 
 
@@ -50,18 +48,8 @@ _Choice = tuple[tuple[_Move, ...], Bool[Array, ""], Float[Array, ""]]
 
 
 def _rough_argmax(values: Float[Array, " q"]) -> Int[Array, ""]:
-    """The position of a value within 0.1% of the largest, 30 times faster than ``argmax``.
-
-    The position replaces the low bits of each value, so one integer maximum finds it. A single
-    window is the form of that maximum which XLA vectorises on a CPU.
-    """
-    size = len(values)
-    low = (1 << (size - 1).bit_length()) - 1
-    bits = lax.bitcast_convert_type(values.astype(jnp.float32), jnp.int32)
-    ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)
-    keys = (ordered & ~low) | lax.iota(jnp.int32, size)
-    least = np.int32(np.iinfo(np.int32).min)
-    return lax.reduce_window(keys, least, lax.max, (size,), (size,), "VALID")[0] & low
+    """The position of a value within 0.1% of the largest."""
+    return rough_argmax(values.astype(jnp.float32))
 
 
 def _curvature(diagonals: Array, cross: Array | float) -> Array:
@@ -162,15 +150,6 @@ def optimise(
     """
     top, bottom = extremes
     units = (1 / (top - bottom), jnp.max(jnp.abs(block.diagonal)))
-    arguments = (
-        (*block[:-1], coef, residual),
-        jnp.stack([block.epsilon, goal, top, *units]),
-        budget,
-    )
-    if jax.__version_info__ >= (0, 12):
-        return _iterate(*arguments, has_bias)
-    # Earlier versions need a hint to compile the loop as one CPU kernel, which is five times
-    # faster. Such a kernel can hold no scatter, matrix product or sum of floats. XLA aborts if one
-    # of its arguments goes unused, so the scalars travel together and constants are hidden.
-    result = _iterate(*lax.optimization_barrier(arguments), has_bias)
-    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+    scalars = jnp.stack([block.epsilon, goal, top, *units])
+    loop = functools.partial(_iterate, has_bias=has_bias)
+    return as_one_kernel(loop, (*block[:-1], coef, residual), scalars, budget)

@@ -11,12 +11,12 @@ from jaxlearn.core.model import best_index
 from jaxlearn.core.module import Domain, Setting, setting
 from jaxlearn.solvers.problem import Problem
 from jaxlearn.solvers.programmes import Programmes, problems_on_all_rows
-from jaxlearn.svm.machine import Machine, MachineModel
+from jaxlearn.svm.dual_machine import DualModel, Machine
 
 _SHARE = Domain("above 0 and at most 1", lambda value: (value > 0) & (value <= 1), True)
 
 
-class OneClassModel(MachineModel):
+class OneClassModel(DualModel):
     """A fitted `OneClassSVM`."""
 
     def _score_samples(self, X: Array) -> Array:

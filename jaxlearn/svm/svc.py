@@ -5,12 +5,11 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float
 
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Runs
 from jaxlearn.core.learner import Classifier
-from jaxlearn.core.model import ClassifierModel, best_index
 from jaxlearn.core.module import (
     POSITIVE_OR_INFINITE,
     Domain,
@@ -20,49 +19,21 @@ from jaxlearn.core.module import (
     static,
 )
 from jaxlearn.solvers import pairs
+from jaxlearn.solvers.machine import PairwiseModel
 from jaxlearn.solvers.problem import Problem
 from jaxlearn.solvers.programmes import Programmes, stack_problems
-from jaxlearn.svm.machine import Machine, MachineModel
+from jaxlearn.svm.dual_machine import DualModel, Machine
 
 _LOSSES = ("hinge", "squared_hinge", "epsilon_insensitive", "squared_epsilon_insensitive")
 _BELOW_ONE = Domain("at least 0 and below 1", lambda value: (value >= 0) & (value < 1), True)
 
 
-class SVCModel(MachineModel, ClassifierModel):
+class SVCModel(DualModel, PairwiseModel):
     """A fitted `SVC` or `LSSVC`: one dual problem for each pair of classes.
 
     With more than two classes, `decision_function` is scikit-learn's: each class's votes, plus a
     squashed sum of its pairs' scores. Its gradient holds the votes fixed.
-
-    Attributes:
-        present: Which classes had weight. The others are never predicted.
     """
-
-    present: Bool[Array, " k"]
-    break_ties: bool = static()
-    decision_function_shape: str = static()
-
-    def _per_problem(self, sums: Array) -> Array:
-        return sums[0].T if len(sums) == 1 else pairs.add_sides(sums)
-
-    def _class_scores(self, X: Array, confidence: bool = True) -> Array:
-        if len(self.present) == 2:
-            return self._scores(X)
-        return self._map_scores(X, lambda scores: pairs.tally(scores, self.present, confidence))
-
-    def _decision_function(self, X: Array) -> Array:
-        return self._scores(X) if self.decision_function_shape == "ovo" else self._class_scores(X)
-
-    def _predict_index(self, X: Array) -> Array:
-        return best_index(self._class_scores(X, confidence=self.break_ties))
-
-    @property
-    def n_support(self) -> Int[Array, " k"]:
-        """The number of support vectors in each class."""
-        classes = jnp.arange(self.present.shape[-1])
-        return self._for_each_member(
-            lambda own: jnp.zeros_like(classes).at[own.expansion.group].add(own.support_mask)
-        )
 
 
 class PairwiseClassifier(Machine[SVCModel], Classifier[SVCModel]):

@@ -12,10 +12,10 @@ from jaxlearn.core.model import RegressorModel
 from jaxlearn.core.module import NON_NEGATIVE, POSITIVE_OR_INFINITE, Setting, setting
 from jaxlearn.solvers.problem import Problem
 from jaxlearn.solvers.programmes import Programmes, problems_on_all_rows
-from jaxlearn.svm.machine import Machine, MachineModel
+from jaxlearn.svm.dual_machine import DualModel, Machine
 
 
-class SVRModel(MachineModel, RegressorModel):
+class SVRModel(DualModel, RegressorModel):
     """A fitted `SVR` or `KernelRidge`: one dual problem for each output."""
 
     def _predict(self, X: Array) -> Array:

@@ -1,6 +1,7 @@
-"""What the support vector machines share: a model that is a kernel expansion plus a bias."""
+"""What kernel machines of any kind fit: a kernel expansion plus a bias."""
 
-from typing import Any, Self, TypeVar
+from dataclasses import KW_ONLY
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,31 +11,68 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxlearn.core.blocks import take
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
-from jaxlearn.core.driver import Runs
 from jaxlearn.core.masks import selected_first
-from jaxlearn.core.model import Model
-from jaxlearn.core.module import frozen, is_traced
+from jaxlearn.core.model import ClassifierModel, Model, best_index
+from jaxlearn.core.module import is_traced, static
 from jaxlearn.kernels.base import Kernel
 from jaxlearn.kernels.dot_product import Linear
 from jaxlearn.kernels.expansion import Expansion
-from jaxlearn.solvers.programmes import DualLearner, Programmes
+from jaxlearn.solvers import pairs
+
+
+def expansion_of(
+    kernel: Kernel,
+    data: Data,
+    coef: Float[Array, "n columns"],
+    in_use: Bool[Array, " n"],
+    origin: Float[Array, " d"] | None = None,
+) -> Expansion:
+    """Store the rows of `data` that are `in_use`. A classifier gives its rows sorted by class."""
+    order, count = selected_first(in_use)
+    index = order if data.by_class is None else data.by_class[order]
+    kept = jnp.arange(len(index)) < count
+    return Expansion(
+        kernel,
+        take(kernel.landmarks(data.X), index),
+        jnp.where(kept[:, None], coef[order], 0),
+        jnp.where(kept, index, -1),
+        data.y[index] if data.n_classes else jnp.zeros_like(index),
+        origin,
+        data.n_classes if data.n_classes > 2 else 1,
+    )
+
+
+def earlier_coef(model: Any, kind: Any, learner: Any, data: Data, columns: int) -> Array:
+    """The coefficients of a warm start, which must be of this `kind`, for each row of `data`."""
+    if not isinstance(model, kind) or model.expansion.coef.shape[1:] != (columns,):
+        raise ValueError(
+            f"warm_start must be one model from {type(learner).__name__}, with the same classes "
+            "or outputs."
+        )
+    return _coef_by_row(model.expansion.index, model.expansion.coef, data.weight)
+
+
+@jax.jit
+def _coef_by_row(index: Array, coef: Array, weight: Array) -> Array:
+    dense = jnp.zeros((len(weight), coef.shape[1]), weight.dtype)
+    # Spare rows add 0, and a failed model may hold anything.
+    return dense.at[index].add(
+        jnp.where(jnp.isfinite(coef), coef, 0).astype(weight.dtype), mode="drop"
+    )
 
 
 class MachineModel(Model):
-    """A fitted kernel machine, with one score for each of its dual problems.
+    """A fitted kernel machine, with one score for each of its problems.
 
     On a concrete model, the accessors of support vectors give just those. Under a trace their
     number is not known, so they give a fixed capacity, and `support_mask` marks the real ones.
 
     Attributes:
         expansion: The support vectors and their coefficients, with spare capacity.
-        objective: The minimum of each dual problem, as `solve_dual` states it.
     """
 
     expansion: Expansion
     bias: Float[Array, " problems"]
-    squared_norm: Float[Array, " problems"] = frozen()
-    objective: Float[Array, " problems"] = frozen()
 
     def _per_problem(self, sums: Float[Array, "groups n columns"]) -> Float[Array, "problems n"]:
         return sums[0].T
@@ -102,59 +140,37 @@ class MachineModel(Model):
             return self.bias
         return self.bias - matmul(self.coef, self.expansion.origin[..., None])[..., 0]
 
+
+class PairwiseModel(MachineModel, ClassifierModel):
+    """A kernel machine with one problem for each pair of classes.
+
+    Attributes:
+        present: Which classes had weight. The others are never predicted.
+    """
+
+    present: Bool[Array, " k"]
+    _: KW_ONLY
+    break_ties: bool = static(default=True)
+    decision_function_shape: str = static(default="ovr")
+
+    def _per_problem(self, sums: Array) -> Array:
+        return sums[0].T if len(sums) == 1 else pairs.add_sides(sums)
+
+    def _class_scores(self, X: Array, confidence: bool = True) -> Array:
+        if len(self.present) == 2:
+            return self._scores(X)
+        return self._map_scores(X, lambda scores: pairs.tally(scores, self.present, confidence))
+
+    def _decision_function(self, X: Array) -> Array:
+        return self._scores(X) if self.decision_function_shape == "ovo" else self._class_scores(X)
+
+    def _predict_index(self, X: Array) -> Array:
+        return best_index(self._class_scores(X, confidence=self.break_ties))
+
     @property
-    def margin(self) -> Float[Array, " problems"]:
-        """One over the length of each weight vector: the distance from score 0 to score 1."""
-        return 1 / jnp.sqrt(jnp.maximum(self.squared_norm, 0))
-
-
-Fitted = TypeVar("Fitted", bound=MachineModel)
-
-
-class Machine(DualLearner[Fitted]):
-    """A dual learner whose model keeps the rows with a coefficient."""
-
-    def _by_row(self, data: Data, values: Array) -> Array:
-        """The values of the problems' rows, with a row for each of `_row_order`."""
-        return values[:, : len(data.X)].T
-
-    def _parts(self, task: Programmes, runs: Runs) -> dict[str, Any]:
-        """The fields of a `MachineModel`."""
-        data, kernel, solution = task.data, task.gram.kernel, task.solutions(runs)
-        coef, in_use = (self._by_row(data, values) for values in (solution.coef, solution.in_use))
-        order, count = selected_first(jnp.any(in_use, axis=1))
-        index = order if data.by_class is None else data.by_class[order]
-        kept = jnp.arange(len(index)) < count
-        expansion = Expansion(
-            kernel,
-            take(kernel.landmarks(data.X), index),
-            jnp.where(kept[:, None], coef[order], 0),
-            jnp.where(kept, index, -1),
-            data.y[index] if data.n_classes else jnp.zeros_like(index),
-            task.origin,
-            data.n_classes if data.n_classes > 2 else 1,
+    def n_support(self) -> Int[Array, " k"]:
+        """The number of support vectors in each class."""
+        classes = jnp.arange(self.present.shape[-1])
+        return self._for_each_member(
+            lambda own: jnp.zeros_like(classes).at[own.expansion.group].add(own.support_mask)
         )
-        info = task.info(runs)
-        return {"expansion": expansion, "info": info} | {
-            name: jnp.where(info.failed, jnp.nan, getattr(solution, name))
-            for name in ("bias", "squared_norm", "objective")
-        }
-
-    def _warm(self, model: Fitted, data: Data) -> Float[Array, "n columns"]:
-        outputs = 1 if data.y is None else data.y.size // len(data.X)
-        columns = data.n_classes - 1 if data.n_classes else outputs
-        if not isinstance(model, MachineModel) or model.expansion.coef.shape[1:] != (columns,):
-            raise ValueError(
-                f"warm_start must be one model from {type(self).__name__}, with the same classes "
-                "or outputs."
-            )
-        return _coef_by_row(model.expansion.index, model.expansion.coef, data.weight)
-
-
-@jax.jit
-def _coef_by_row(index: Array, coef: Array, weight: Array) -> Array:
-    dense = jnp.zeros((len(weight), coef.shape[1]), weight.dtype)
-    # Spare rows add 0, and a failed model may hold anything.
-    return dense.at[index].add(
-        jnp.where(jnp.isfinite(coef), coef, 0).astype(weight.dtype), mode="drop"
-    )

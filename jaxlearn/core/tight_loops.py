@@ -1,0 +1,75 @@
+"""Pieces for loops of tiny steps, in the forms that XLA compiles as one CPU kernel."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jaxtyping import Array, Float, Int
+
+Result = TypeVar("Result")
+
+
+def entry(array: Array, position: Any) -> Array:
+    """``array[position]`` for a position that is in range and not negative."""
+    return lax.dynamic_index_in_dim(array, position, keepdims=False, allow_negative_indices=False)
+
+
+def window(array: Array, start: Any, size: int) -> Array:
+    """``array[start : start + size]``, likewise."""
+    return lax.dynamic_slice_in_dim(array, start, size, allow_negative_indices=False)
+
+
+def with_entry(array: Array, position: Any, value: Any) -> Array:
+    """``array.at[position].set(value)``, likewise, and without a scatter."""
+    return lax.dynamic_update_index_in_dim(array, value, position, 0, allow_negative_indices=False)
+
+
+def _reduce(values: Array, start: int, operation: Any) -> Array:
+    """A single window is the form of a reduction which XLA vectorises on a CPU."""
+    size = (len(values),)
+    return lax.reduce_window(values, np.array(start, values.dtype), operation, size, size, "VALID")[
+        0
+    ]
+
+
+def integer_sum(values: Int[Array, " n"]) -> Int[Array, ""]:
+    """``jnp.sum``."""
+    return _reduce(values, 0, lax.add)
+
+
+def integer_max(values: Int[Array, " n"]) -> Int[Array, ""]:
+    """``jnp.max``."""
+    return _reduce(values, np.iinfo(values.dtype).min, lax.max)
+
+
+def ordered_bits(values: Float[Array, " n"]) -> Int[Array, " n"]:
+    """Integers of the same width, which sort as `values` do."""
+    width = 8 * values.dtype.itemsize
+    bits = lax.bitcast_convert_type(values, f"int{width}")
+    return bits ^ ((bits >> (width - 1)) & np.array(np.iinfo(bits.dtype).max, bits.dtype))
+
+
+def rough_argmax(values: Float[Array, " n"]) -> Int[Array, ""]:
+    """The position of a value that is largest but for its last bits; 30 times ``argmax``'s speed.
+
+    The position replaces the low bits of each value, so one integer maximum finds it.
+    """
+    low = (1 << (len(values) - 1).bit_length()) - 1
+    bits = ordered_bits(values)
+    return (integer_max((bits & ~low) | lax.iota(bits.dtype, len(bits))) & low).astype(jnp.int32)
+
+
+def as_one_kernel(loop: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a jitted `loop` so that a CPU runs all of it as one kernel, which is five times faster.
+
+    Such a kernel can hold no scatter, matrix product, sum of floats or inner loop. XLA aborts if
+    one of its arguments goes unused, so scalars that may should travel together in one array.
+    """
+    if jax.__version_info__ >= (0, 12):  # From here on XLA needs no hint.
+        return loop(*arguments)
+    result = loop(*lax.optimization_barrier(arguments))  # A constant would count as unused.
+    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")

@@ -1,0 +1,1 @@
+"""Kernel classifiers that pick a point of version space: the hyperplanes that fit the data."""
