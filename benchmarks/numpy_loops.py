@@ -78,7 +78,7 @@ def direct_bayes_point(Q):
 def sparse_svm(Q, C):
     """By SciPy's simplex method."""
     n = len(Q)
-    blocks = [Q, -Q] + [np.eye(n)] * bool(C < np.inf)
+    blocks = [Q, -Q] + [np.eye(n)] * bool(np.inf > C)
     cost = np.repeat([1.0, 1.0, C][: len(blocks)], n)
     x = linprog(cost, -np.hstack(blocks), -np.ones(n), method="highs-ds").x
     return x[:n] - x[n : 2 * n]
@@ -178,7 +178,12 @@ def billiard(Q, rng, flights=256):
             t = min(np.arctan2(gap[j], -nu[j]), left)
             cos, sin, left = np.cos(t), np.sin(t), left - t
             total = total + w * sin + v * (1 - cos)
-            w, v, d, nu = w * cos + v * sin, v * cos - w * sin, d * cos + nu * sin, nu * cos - d * sin
+            w, v, d, nu = (
+                w * cos + v * sin,
+                v * cos - w * sin,
+                d * cos + nu * sin,
+                nu * cos - d * sin,
+            )
             if left > 0:
                 v, nu = v - 2 * nu[j] * U[j], nu - 2 * nu[j] * N[j]
     return unit(N, U @ (total / values[kept])) / q

@@ -48,6 +48,8 @@ def series_values(values: Any) -> np.ndarray:
     """A NumPy array of any series, frame or sequence, with gaps as NaN or None."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore
+    if isinstance(values, np.ndarray):
+        return np.asarray(values)
     held = nw.from_native(values, allow_series=True, pass_through=True)
     if isinstance(held, nw.DataFrame) and held.shape[1] == 1:
         held = next(held.iter_columns())

@@ -49,6 +49,10 @@ class IterativeLearner(Learner[Fitted]):
     @abc.abstractmethod
     def _finish(self, task: Any, runs: Runs) -> Fitted: ...
 
+    def _for_hand_steps(self, task: Any) -> Any:
+        """The task of `step`, which may take shorter steps than `fit` does."""
+        return task
+
     def _fit(self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]) -> Fitted:
         task = self._task(data)
         runs = Runs.begin(self._start(lax.stop_gradient(task), key, None), fault)
@@ -105,7 +109,7 @@ class IterativeLearner(Learner[Fitted]):
     def step(self, state: State, X: Any, y: Any = None, *, sample_weight: Any = None) -> State:
         """Take one step, on the data that `init` saw. A finished state stays as it is."""
         task, _ = _prepare(*self._resume(state, X, y, sample_weight)[:2])
-        return state.replace(runs=advance(task, state.runs, np.int32(1)))
+        return state.replace(runs=advance(self._for_hand_steps(task), state.runs, np.int32(1)))
 
     def finish(self, state: State, X: Any, y: Any = None, *, sample_weight: Any = None) -> Fitted:
         """The model of `state`. Gradients are those of `fit`, once the state has converged."""

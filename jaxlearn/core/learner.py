@@ -157,12 +157,11 @@ def explain(status: Int[Array, ""], call: Call, stacklevel: int) -> None:
 
 def present(model: Fitted, call: Call) -> Fitted:
     """Give the model the user's names and labels. In a plain call, also report and trim it."""
-    model = model.replace(feature_names_in=call.schema.names)
-    if call.schema.labels is not None:
-        model = model.replace(labels=call.schema.labels)
+    labels = {} if call.schema.labels is None else {"labels": call.schema.labels}
+    model = model.replace(feature_names_in=call.schema.names, **labels)
     if is_traced(model):
         return model
-    explain(model.info.status, call, stacklevel=3)
+    explain(model.info.status, call, stacklevel=4)  # Equinox adds a frame to each method.
     return model._trimmed()
 
 
@@ -212,7 +211,8 @@ class Classifier(Learner[Fitted]):
                 f"class_weight has shape {np.shape(weights)}, but there are "
                 f"{len(labels.values)} classes."
             )
-        return self.replace(classes=None, class_weight=weights)
+        unchanged = self.classes is None and weights is self.class_weight
+        return self if unchanged else self.replace(classes=None, class_weight=weights)
 
     def _admit(self, data: Data) -> tuple[Self, Data, Int[Array, ""]]:
         learner, data, fault = super()._admit(data)

@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, Self, dataclass_transform
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Self, dataclass_transform
 
 import equinox as eqx
 import jax
@@ -48,6 +49,14 @@ class Module(eqx.Module):
     def replace(self, **changes: Any) -> Self:
         """Return a copy with the given fields changed."""
         return dataclasses.replace(self, **changes)
+
+    if not TYPE_CHECKING:
+
+        def __getattribute__(self, name: str) -> Any:
+            # Equinox makes each bound method a PyTree, at 50 µs a time. Only users need that.
+            value = object.__getattribute__(self, name)
+            public = type(value) is MethodType and name[0] != "_" and name != "replace"
+            return super().__getattribute__(name) if public else value
 
     def __hash__(self) -> int:
         # `jax.jit(model.predict)` hashes the model, and its arrays have no hash.

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 def entry(array: Array, position: Any) -> Array:
-    """``array[position]`` for a position that is in range and not negative."""
+    """``array[position]`` for a position that is not negative. One past the end is clamped."""
     return lax.dynamic_index_in_dim(array, position, keepdims=False, allow_negative_indices=False)
 
 

@@ -16,7 +16,7 @@ from jaxlearn.core.implicit import implicit_solution, known_value
 from jaxlearn.core.module import NON_NEGATIVE, Setting, require_count, setting, static
 from jaxlearn.core.status import Status, flag, worst
 from jaxlearn.version_space import newton
-from jaxlearn.version_space.learner import Plane, Searcher, plane_of, wide_iterate
+from jaxlearn.version_space.learner import Plane, Searcher, plane_of, wide_iterate, wide_step
 from jaxlearn.version_space.model import VersionSpaceModel
 from jaxlearn.version_space.walls import Space, cholesky, is_singular, unit
 
@@ -60,7 +60,6 @@ class _Balance(NamedTuple):
     beta: Float[Array, " m"]
     tilt: Float[Array, " m"]
     rate: Float[Array, ""]
-    cones: Cones
 
 
 def _begin(space: Space) -> Iterate:
@@ -68,18 +67,18 @@ def _begin(space: Space) -> Iterate:
     factor, center = cholesky(normals), newton.find_center(normals, live)
     beta, cones = unit(normals, center.values * live), inscribe_cones(normals, factor, live)
     centroid, _ = board(normals, cones, live, beta)
-    now = running(_Balance(beta, centroid - beta, jnp.array(0.5), cones), beta.dtype)
+    now = running((cones, _Balance(beta, centroid - beta, jnp.array(0.5))), beta.dtype)
     # Up to three walls, the cones are the faces, and the analytic centre balances the board.
     unbalanced = flag(Status.RUNNING, jnp.sum(live) > 3)
     singular = flag(Status.NO_INVERSE, is_singular(factor))
     return now._replace(status=worst(unbalanced, center.status, singular))
 
 
-def _advance(space: Space, now: Iterate, tol: Array, until: Array) -> Iterate:
-    normals, cones = space.normals(), now.values.cones
+def _advance(space: Space, cones: Cones, now: Iterate, tol: Array, until: Array) -> Iterate:
+    normals = space.normals()
 
     def iteration(now: Iterate) -> Iterate:
-        beta, tilt, rate, _ = now.values
+        beta, tilt, rate = now.values
         moved = unit(normals, beta + rate * tilt)
         centroid, valid = board(normals, cones, space.live, moved)
         new_tilt = centroid - moved
@@ -90,13 +89,12 @@ def _advance(space: Space, now: Iterate, tol: Array, until: Array) -> Iterate:
         short = jnp.where(rate < _SMALLEST_RATE, flag(Status.MAX_ITER), flag(Status.RUNNING))
         beta, tilt = jnp.where(valid, moved, beta), jnp.where(valid, new_tilt, tilt)
         status = jnp.where(distance <= tol, flag(Status.CONVERGED), short)
-        return Iterate(_Balance(beta, tilt, rate, None), status, now.n_iter + 1, distance)
+        return Iterate(_Balance(beta, tilt, rate), status, now.n_iter + 1, distance)
 
-    end = repeat(iteration, now._replace(values=now.values._replace(cones=None)), until)
-    return end._replace(values=end.values._replace(cones=cones))
+    return repeat(iteration, now, until)
 
 
-def _plane(space: Space, state: _Balance) -> Plane:
+def _plane(space: Space, cones: Cones, state: _Balance) -> Plane:
     normals, live = space.normals(), space.live
 
     def imbalance(beta: Array, inputs: tuple) -> Array:
@@ -106,7 +104,7 @@ def _plane(space: Space, state: _Balance) -> Plane:
     def cones_of(inputs: tuple) -> Cones:
         return inscribe_cones(inputs[0], cholesky(inputs[0]), inputs[1])
 
-    cones = known_value(cones_of, state.cones, (normals, live))
+    cones = known_value(cones_of, cones, (normals, live))
     beta = implicit_solution(imbalance, None, state.beta, (normals, cones, live))
     return plane_of(space, normals, beta)
 
@@ -154,7 +152,7 @@ class BalancingBoardMachine(Searcher[VersionSpaceModel]):
         return wide_iterate(_begin, space)
 
     def _advance(self, space: Space, matrix: Any, now: Iterate, until: Array) -> Iterate:
-        return wide_iterate(_advance, space, now, self.tol, until)
+        return wide_step(_advance, space, now, self.tol, until)
 
     def _plane(self, space: Space, now: Iterate) -> Plane:
-        return in_float64(_plane, space, now.values)
+        return in_float64(_plane, space, *now.values)

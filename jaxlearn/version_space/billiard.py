@@ -21,7 +21,14 @@ from jaxlearn.kernels.expansion import Expansion
 from jaxlearn.solvers import pairs
 from jaxlearn.version_space import newton
 from jaxlearn.version_space.flight import Ball, fly
-from jaxlearn.version_space.learner import Plane, Search, Searcher, plane_of, wide_iterate
+from jaxlearn.version_space.learner import (
+    Plane,
+    Search,
+    Searcher,
+    plane_of,
+    wide_iterate,
+    wide_step,
+)
 from jaxlearn.version_space.model import Tail, VersionSpaceModel, map_scores, trimmed_tail
 from jaxlearn.version_space.propagation import bayes_point
 from jaxlearn.version_space.walls import ROUGH_ROUNDING, Space, cholesky, is_singular, unit
@@ -65,8 +72,7 @@ def _coefficients(root: Root, distances: Float[Array, "m k"]) -> Float[Array, "m
 
 class _Game(NamedTuple):
     center: Float[Array, " m"]
-    root: Any
-    key: PRNGKeyArray
+    key: Array
     balls: Ball
     samples: Float[Array, "rounds balls m"]
 
@@ -81,14 +87,14 @@ def _begin(n_balls: int, n_rounds: int, space: Space, key: PRNGKeyArray) -> Iter
     )
     zeros = jnp.zeros((n_rounds, n_balls, len(live)), start.dtype)
     balls = Ball(zeros[0] + start[None], zeros[0], zeros[0])
-    now = running(_Game(center.values, root, jax.random.key_data(key), balls, zeros), start.dtype)
+    now = running((root, _Game(center.values, jax.random.key_data(key), balls, zeros)), start.dtype)
     return now._replace(
         status=worst(now.status, center.status, flag(Status.INDEFINITE, indefinite))
     )
 
 
-def _advance(space: Space, now: Iterate, until: Array) -> Iterate:
-    normals, root, live = space.normals(), now.values.root, space.live
+def _advance(space: Space, root: Root, now: Iterate, until: Array) -> Iterate:
+    normals, live = space.normals(), space.live
     n_rounds, n_balls, m = now.values.samples.shape
     n_flights = max(1, 256 // m)  # In few dimensions a flight is cheap, and says little.
     max_bounces = jnp.int32(min(64 * n_flights * m, max(32_768, 4 * m)))
@@ -113,11 +119,10 @@ def _advance(space: Space, now: Iterate, until: Array) -> Iterate:
             game, flag(Status.RUNNING, left > 0), now.n_iter + 1, distance.astype(normals.dtype)
         )
 
-    end = repeat(play_round, now._replace(values=now.values._replace(root=None)), until)
-    return end._replace(values=end.values._replace(root=root))
+    return repeat(play_round, now, until)
 
 
-def _planes(space: Space, game: _Game) -> tuple[Plane, Plane, Array]:
+def _planes(space: Space, root: Root, game: _Game) -> tuple[Plane, Plane, Array]:
     """The mean, the samples, and the mean's standard error as an angle."""
     normals, live, n_balls = space.normals(), space.live, len(game.balls.integral)
     fixed_space, fixed = lax.stop_gradient((space, normals))
@@ -125,7 +130,7 @@ def _planes(space: Space, game: _Game) -> tuple[Plane, Plane, Array]:
         jnp.any(game.balls.integral != 0), game.balls.integral, game.balls.distances
     )
     distances = jnp.concatenate([integrals, game.samples.reshape(-1, len(live))]).T * live[:, None]
-    betas = _coefficients(game.root, distances) * live[:, None]
+    betas = _coefficients(root, distances) * live[:, None]
     mean = unit(fixed, jnp.sum(betas[:, :n_balls], axis=1))
 
     def smooth_twin(inputs: tuple) -> Array:
@@ -233,16 +238,16 @@ class BilliardBayesPointMachine(Searcher[BilliardModel]):
         return self.n_samples
 
     def _work(self, m: int) -> int:
-        return 16 * self.n_balls * m * m
+        return min(4 * self.n_balls * m * m, 1 << 29)  # A step forms N again.
 
     def _begin_pair(self, space: Space, key: Any, guess: Array | None) -> Iterate:
         return wide_iterate(partial(_begin, self.n_balls, self.n_samples), space, key)
 
     def _advance(self, space: Space, matrix: Any, now: Iterate, until: Array) -> Iterate:
-        return wide_iterate(_advance, space, now, until)
+        return wide_step(_advance, space, now, until)
 
     def _plane(self, space: Space, now: Iterate) -> Any:
-        return in_float64(_planes, space, now.values)
+        return in_float64(_planes, space, *now.values)
 
     def _finish(self, task: Search, runs: Runs) -> BilliardModel:
         means, samples, error = task.spaces.map(self._plane, runs.now)

@@ -152,13 +152,15 @@ class Search(Module):
     spaces: Spaces
     matrices: Float[Array, "pairs m m"] | None
     max_iter: int = static()
+    least_step: int = static()
 
     def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
         """Double one pair's iterations, or add as many as take a fraction of a second."""
         stacked = self.spaces.stacked
         rows, matrix = jax.tree.map(lambda leaf: leaf[member], (stacked.rows, self.matrices))
         most = max(1, _WORK_PER_STEP // self.learner._work(len(rows.index)))
-        until = now.n_iter + jnp.clip(now.n_iter, 1, jnp.minimum(most, self.max_iter - now.n_iter))
+        most = jnp.minimum(most, self.max_iter - now.n_iter)
+        until = now.n_iter + jnp.clip(now.n_iter, self.least_step, most)
         return self.learner._advance(stacked._replace(rows=rows), matrix, now, until)
 
 
@@ -166,6 +168,13 @@ def wide_iterate(function: Any, *arguments: Any) -> Iterate:
     """`in_float64` for a function that gives an iterate. Only its values stay `Wide`."""
     now = in_float64(function, *arguments)
     return now._replace(distance=rounded(now.distance))
+
+
+def wide_step(function: Any, space: Space, now: Iterate, *rest: Any) -> Iterate:
+    """Likewise, for values that are a large constant and a state, which `function` takes apart."""
+    constant, state = now.values
+    end = wide_iterate(function, space, constant, now._replace(values=state), *rest)
+    return end._replace(values=(constant, end.values))
 
 
 class Searcher(VersionSpaceLearner[Fitted], IterativeLearner[Fitted]):
@@ -193,12 +202,20 @@ class Searcher(VersionSpaceLearner[Fitted], IterativeLearner[Fitted]):
     def _cap(self) -> int:
         return self.max_iter  # type: ignore[attr-defined]
 
+    def _least_step(self, m: int) -> int:
+        """The fewest iterations that are worth a step of ``fit``."""
+        return 1
+
     def _matrices(self, spaces: Spaces) -> Array | None:
         return None
 
     def _task(self, data: Data) -> Search:
         spaces = self._spaces(data)
-        return Search(self, spaces, self._matrices(lax.stop_gradient(spaces)), self._cap)
+        matrices = self._matrices(lax.stop_gradient(spaces))
+        return Search(self, spaces, matrices, self._cap, self._least_step(data.pair_size))
+
+    def _for_hand_steps(self, task: Search) -> Search:
+        return task.replace(least_step=1)
 
     def _warm(self, model: Fitted, data: Data) -> Array:
         return earlier_coef(model, VersionSpaceModel, self, data, data.n_classes - 1)

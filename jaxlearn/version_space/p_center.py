@@ -15,10 +15,14 @@ from jaxlearn.core.float64 import in_float64, rounded
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.module import NON_NEGATIVE, Setting, require_count, setting, static
 from jaxlearn.core.status import Status, flag, worst
+from jaxlearn.core.tight_loops import entry
 from jaxlearn.version_space import newton
 from jaxlearn.version_space.learner import MAX_ROWS, Plane, Searcher, Spaces, plane_of, wide_iterate
 from jaxlearn.version_space.model import VersionSpaceModel
 from jaxlearn.version_space.walls import Space, unit
+
+_ROWS_AT_A_TIME = 8
+_NEVER = 1e15  # Above any rate, and finite so that derivatives are.
 
 
 class Point(NamedTuple):
@@ -33,14 +37,38 @@ class Point(NamedTuple):
     distances: Float[Array, " m"]
 
 
+def _extremes(normals: Array, per_distance: Array, ignored: Array) -> tuple[Array, Array]:
+    """The least and the greatest relative rate at which each normal changes a wall's distance."""
+    rates = normals * per_distance[None]
+    return jnp.min(rates + ignored[None], axis=1), jnp.max(rates, axis=1)
+
+
+def _extremes_by_rows(normals: Array, per_distance: Array, ignored: Array) -> tuple[Array, Array]:
+    """The same from a few rows of the symmetric N at a time, which a CPU does thrice as fast."""
+
+    def add(group: Array, extremes: tuple[Array, Array]) -> tuple[Array, Array]:
+        low, high = extremes
+        for offset in range(_ROWS_AT_A_TIME):
+            wall = group * _ROWS_AT_A_TIME + offset  # Past the end, `entry` repeats the last.
+            rates = entry(normals, wall) * entry(per_distance, wall)
+            counted = rates + entry(ignored, wall)
+            low, high = jnp.where(counted < low, counted, low), jnp.where(rates > high, rates, high)
+        return low, high
+
+    start = (jnp.full_like(ignored, _NEVER), jnp.zeros_like(ignored))
+    return lax.fori_loop(0, -(-len(normals) // _ROWS_AT_A_TIME), add, start)
+
+
+_quick_extremes = partial(lax.platform_dependent, cpu=_extremes_by_rows, default=_extremes)
+
+
 def move(
-    exact: bool, normals: Array, live: Bool[Array, " m"], start: Array, point: Point
+    exact: bool, extremes: Any, normals: Array, live: Bool[Array, " m"], start: Array, point: Point
 ) -> tuple[Point, Array]:
     """The mean of the midpoints of the chords along the normals, and n times the way to it."""
     n = jnp.maximum(jnp.sum(live.astype(start.dtype)), 1)
     d, beta = point.distances, point.share * start + point.offset
-    rates = normals * (live / jnp.where(live, d, 1))[None]
-    low, high = jnp.min(rates + (1e15 * ~live)[None], axis=1), jnp.max(rates, axis=1)
+    low, high = extremes(normals, live / jnp.where(live, d, 1), (_NEVER * ~live).astype(d.dtype))
     if exact:
         rho = jnp.sqrt(jnp.maximum(1 - d * d, 1e-12))
         z = live * (jnp.arctan((low - d) / rho) + jnp.arctan((high - d) / rho)) / (2 * rho)
@@ -91,7 +119,7 @@ def _plane(exact: bool, max_iter: int, space: Space, walk: _Walk, n_iter: Array)
 
         @partial(jax.checkpoint, prevent_cse=False)
         def iteration(point: Point, number: Array) -> tuple[Point, None]:
-            moved, _ = move(exact, normals, live, start, point)
+            moved, _ = move(exact, _extremes, normals, live, start, point)
             return jax.tree.map(partial(jnp.where, number < n_iter), moved, point), None
 
         last = lax.scan(iteration, first, jnp.arange(max_iter))[0]
@@ -166,7 +194,9 @@ class PCenterMachine(Searcher[VersionSpaceModel]):
     def _advance(self, space: Space, matrix: Any, now: Iterate, until: Array) -> Iterate:
         def iteration(now: Iterate) -> Iterate:
             walk = now.values
-            moved, distance = move(self.exact, matrix, space.live, walk.start, walk.point)
+            moved, distance = move(
+                self.exact, _quick_extremes, matrix, space.live, walk.start, walk.point
+            )
             moves = distance >= self.tol
             point = jax.tree.map(partial(jnp.where, moves), moved, walk.point)
             n_iter = now.n_iter + moves

@@ -47,15 +47,8 @@ _LOGGED_UPDATES = 1 << 27
 
 def _train_run(competitive: bool, shared: tuple, own: tuple[Run, Array]) -> Run:
     space, matrix, lengths, rule, limits = shared
-    gram, (index, sign, _) = Gram.of(space.kernel, space.X), space.rows
-
-    def row(position: Array) -> Array:
-        values = (
-            (gram.block(index, index[position][None])[:, 0] + space.bias) * sign * sign[position]
-        )
-        return values.at[position].set(lengths[position] ** 2)
-
-    rows = row if matrix is None else matrix
+    rows_at = space.row_maker()
+    rows = matrix if matrix is not None else lambda position: rows_at(position[None])[0]
     return train(competitive, rows, own[0], lengths, own[1], rule, limits)
 
 
@@ -106,6 +99,9 @@ class _Perceptron(Searcher[VersionSpaceModel]):
             else n * float(self.max_iter)
         )
         return numbers.minimum(updates, 2.0**30).astype("int32")
+
+    def _least_step(self, m: int) -> int:
+        return m
 
     def _work(self, m: int) -> int:
         return 16 * m if m * m <= _STORED_ENTRIES else 256 * m

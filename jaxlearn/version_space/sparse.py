@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import cho_solve
+from jax.scipy.linalg import lu_factor, lu_solve
 from jaxtyping import Array, Float
 
 from jaxlearn.core.distances import matmul
@@ -25,7 +25,7 @@ from jaxlearn.kernels.base import Kernel, kernel_field
 from jaxlearn.kernels.stationary import RBF
 from jaxlearn.version_space.learner import Plane, Searcher, plane_of, wide_iterate
 from jaxlearn.version_space.model import VersionSpaceModel
-from jaxlearn.version_space.walls import Space, cholesky, leaves_no_room
+from jaxlearn.version_space.walls import Space, leaves_no_room
 
 
 class _Point(NamedTuple):
@@ -62,8 +62,8 @@ class _Programme(NamedTuple):
     def times(self, x: Array) -> Array:
         return matmul(self.matrix, x[0] - x[1]) - x[2] + self.soft * x[3]
 
-    def transposed_times(self, v: Array) -> Array:
-        product = matmul(self.matrix, v)
+    def transposed(self, v: Array, product: Array) -> Array:
+        """``A.T @ v``, given the `product` of Q and `v`."""
         return jnp.stack([product, -product, -v, self.soft * v])
 
 
@@ -76,14 +76,19 @@ def _newton(programme: _Programme, point: _Point, primal: Array, dual: Array) ->
     """Mehrotra's predictor and corrector, from the two residuals."""
     (x, z, v), Q = point, programme.matrix
     ratio = x / z
-    normal = matmul(Q * (ratio[0] + ratio[1])[None], Q)
-    lift = len(v) * jnp.finfo(v.dtype).eps * jnp.diagonal(normal)
-    factor = cholesky(normal + jnp.diag(ratio[2] + programme.soft * ratio[3] + lift))
+    # Eliminating alpha too would halve the system, and square its condition number.
+    either = ratio[0] + ratio[1]
+    slack = ratio[2] + programme.soft * ratio[3]
+    floor = jnp.finfo(v.dtype).eps  # Copies of a row would otherwise make it singular.
+    factors = lu_factor(
+        jnp.block([[jnp.diag(slack + floor), Q], [Q, -jnp.diag(1 / either + floor)]])
+    )
 
     def towards(products: Array) -> tuple[Array, Array, Array]:
         h = products / z - x
-        dv = cho_solve((factor, True), primal + programme.times(ratio * dual - h))
-        dz = dual - programme.transposed_times(dv)
+        right = primal + programme.times(ratio * dual - h)
+        dv, pull = jnp.split(lu_solve(factors, jnp.append(right, 0 * right)), 2)
+        dz = dual - programme.transposed(dv, pull / either)
         return h - ratio * dz, dz, dv
 
     dx, dz, _ = towards(jnp.zeros_like(x))
@@ -104,7 +109,7 @@ def _advance(space: Space, C: Array, now: Iterate, tol: Array, until: Array) -> 
 
     def iteration(now: Iterate) -> Iterate:
         x, z, v = now.values
-        products = programme.transposed_times(v)
+        products = programme.transposed(v, matmul(programme.matrix, v))
         primal, dual = 1 - programme.times(x), programme.cost - products - z
         misfit = jnp.maximum(
             jnp.max(jnp.abs(primal)), jnp.max(jnp.abs(dual) / (1 + programme.cost))

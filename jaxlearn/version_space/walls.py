@@ -1,5 +1,6 @@
 """Version space as a cone, with a wall for each training row of a pair of classes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -8,8 +9,9 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxlearn.core.blocks import map_blocks, take
 from jaxlearn.core.distances import matmul, safe_sqrt
-from jaxlearn.kernels.base import Kernel
+from jaxlearn.kernels.base import Kernel, on_block
 from jaxlearn.solvers.problem import Gram
 
 # No unit vector is further from every wall than |w| / sum(beta), for any w with beta >= 0. Below
@@ -17,6 +19,7 @@ from jaxlearn.solvers.problem import Gram
 _NO_ROOM = 1e-13
 # A matrix that was computed in float32 may be this far from positive semi-definite.
 ROUGH_ROUNDING = 1e-5
+_BLOCK_ENTRIES = 1 << 18
 
 
 class Rows(NamedTuple):
@@ -49,13 +52,28 @@ class Space(NamedTuple):
         own = self.kernel.diagonal(self.X)[self.rows.index] + self.bias
         return jnp.where(self.live, own + self.ridge / (self.rows.weight if weighted else 1), 1)
 
-    def matrix(self, scale: Array | float = 1.0) -> Float[Array, "m m"]:
-        """Q, with each row and column times `scale`."""
-        index, factor = self.rows.index, self.rows.sign * scale
-        block = Gram.of(self.kernel, self.X).block(index, index) + self.bias
+    def row_maker(self, scale: Array | float = 1.0) -> Callable[[Array], Array]:
+        """A function from some positions to those rows of Q, with rows and columns times `scale`."""
+        gram, index = Gram.of(self.kernel, self.X), self.rows.index
+        columns, factor = take(gram.right, index), self.rows.sign * scale
         diagonal = self.diagonal() * scale * scale
-        same = jnp.eye(len(index), dtype=bool)
-        return jnp.where(same, diagonal[None], block * (factor[:, None] * factor[None]))
+
+        def rows_at(positions: Int[Array, " r"]) -> Float[Array, "r m"]:
+            block = on_block(self.kernel, lambda: (take(gram.left, index[positions]), columns))
+            signed = (block + self.bias) * (factor[positions][:, None] * factor[None])
+            return jnp.where(
+                positions[:, None] == jnp.arange(len(index))[None], diagonal[None], signed
+            )
+
+        return rows_at
+
+    def matrix(self, scale: Array | float = 1.0) -> Float[Array, "m m"]:
+        """Q, likewise. Blocks that stay in the cache spare it two temporary copies."""
+        m = len(self.live)
+        limit = max(128, _BLOCK_ENTRIES // m)
+        # Cutting off a padded block would be one more copy.
+        size = next((size for size in range(limit, limit // 8, -1) if m % size == 0), limit)
+        return map_blocks(self.row_maker(scale), jnp.arange(m), size if m > limit else m)
 
     def per_length(self) -> Float[Array, " m"]:
         """One over the length of each wall's normal, or 0 where it has none."""
