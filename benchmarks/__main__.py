@@ -5,10 +5,10 @@ import sys
 
 import jax
 
-from benchmarks import svm
+from benchmarks import svm, version_space
 from benchmarks.harness import measure, print_table
 
-FAMILIES = {"svm": svm}
+FAMILIES = {"svm": svm, "version_space": version_space}
 
 
 def main(words):

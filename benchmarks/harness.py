@@ -88,7 +88,8 @@ def print_table(title, results):
     for result in results:
         cells = [result.case.name]
         cells += [f"{result.seconds[n]:.3g}" if n in result.seconds else "" for n in names]
-        cells += [f"{result.speedup():.2f}", ", ".join(result.quality.values())]
+        ratio = f"{result.speedup():.2f}" if len(result.seconds) > 1 else ""
+        cells += [ratio, ", ".join(result.quality.values())]
         if cold:
             cells += [f"{v:.2f}" if v else "" for v in (result.first_call, result.peak_gb)]
         print(f"| {' | '.join(cells)} |", flush=True)

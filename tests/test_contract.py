@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import jaxlearn as jl
-from benchmarks import svm
+from benchmarks.__main__ import FAMILIES
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.learner import Classifier, Learner
 from jaxlearn.core.model import RegressorModel
@@ -45,9 +45,9 @@ AGREEMENT = 5e-4
 
 
 def build(kind, tol=1e-5):
-    """A learner with default settings but for `tol`. A wrapper wraps an SVC."""
-    fields = {field.name for field in dataclasses.fields(kind)}
-    options = {"tol": tol} if "tol" in fields else {}
+    """A learner with default settings, and a `tol` of at most this. A wrapper wraps an SVC."""
+    fields = {field.name: field.default for field in dataclasses.fields(kind)}
+    options = {"tol": min(tol, fields["tol"])} if "tol" in fields else {}
     return kind(build(jl.SVC, tol)) if "learner" in fields else kind(**options)
 
 
@@ -120,7 +120,7 @@ def test_every_learner_is_found_documented_and_benchmarked():
 
     assert set(concrete(Learner)) == set(LEARNERS.values())
     assert {name for name, _ in EXCEPTIONS} <= set(LEARNERS)
-    benchmarks = inspect.getsource(svm)
+    benchmarks = "".join(map(inspect.getsource, FAMILIES.values()))
     for name, kind in LEARNERS.items():
         assert ">>>" in kind.__doc__
         assert "gradient" in kind.__doc__
@@ -162,10 +162,11 @@ def test_02_one_signature_and_the_same_key_gives_the_same_model(subject):
 @iterative
 def test_02_a_warm_start_saves_steps_and_keeps_the_answer(subject):
     cold = subject.plain()
-    again = subject.learner.fit(subject.X, subject.y, warm_start=cold)
-    assert again.info.n_iter <= max(3, cold.info.n_iter / 4)
+    if (subject.name, 2) not in EXCEPTIONS:
+        again = subject.learner.fit(subject.X, subject.y, warm_start=cold)
+        assert again.info.n_iter <= max(3, cold.info.n_iter / 4)
     other = scaled(subject.learner, 0.7)
-    warm = other.fit(subject.X, subject.y, warm_start=cold)
+    warm = other.fit(subject.X, subject.y, key=KEY, warm_start=cold)
     assert_close(subject.scores(warm), subject.scores(subject.plain(learner=other)), AGREEMENT)
 
 
@@ -205,8 +206,15 @@ def test_03_nor_do_new_targets_on_many_rows(subject):
 
 def test_04_weights_are_counts(subject):
     weight = np.random.default_rng(0).permutation(np.arange(N) % 3)
-    repeated = np.random.default_rng(1).permutation(np.repeat(np.arange(N), weight))
-    expected = subject.scores(subject.plain(subject.X[repeated], subject.y[repeated]))
+    rows = np.random.default_rng(1).permutation(np.repeat(np.arange(N), weight))
+    learner = subject.learner
+    if (subject.name, 4) in EXCEPTIONS:
+        weight, rows = 2 * (weight > 0), np.flatnonzero(weight)
+        learner = learner.replace(ridge=learner.ridge / 2)
+    if getattr(learner, "_is_random", False):  # Its draws follow the rows' places.
+        expected = subject.scores(subject.plain(weight=weight > 0, learner=learner))
+    else:
+        expected = subject.scores(subject.plain(subject.X[rows], subject.y[rows], None, learner))
     assert_close(subject.scores(subject.plain(weight=weight)), expected, AGREEMENT)
     for padding in (np.nan, np.inf, 1e30, 0.0):
         X = np.where(weight[:, None] > 0, subject.X, np.float32(padding))
@@ -237,11 +245,15 @@ def differentiable_problem(subject, tol):
     return loss, point, directions
 
 
+@only(lambda name, _: (name, 5) not in EXCEPTIONS)
 def test_05_gradients_equal_finite_differences(subject):
     with jax.enable_x64(True):
         loss, point, directions = differentiable_problem(subject, 1e-11)
         expected = [central_difference(loss, point, direction) for direction in directions]
-        assert np.all(np.abs(expected) > 1e-3)
+        # These two answer to the weights only by jumps.
+        still = [False, False, subject.name in ("KernelPerceptron", "SparseSVM")]
+        assert (np.abs(expected) < 1e-3).tolist() == still
+        expected = np.where(still, 0, expected)
         reverse = jax.jit(jax.grad(loss))(point)
         assert_close([inner(reverse, direction) for direction in directions], expected, rtol=1e-4)
         forward = jax.jit(lambda direction: jax.jvp(loss, (point,), (direction,))[1])
@@ -251,7 +263,7 @@ def test_05_gradients_equal_finite_differences(subject):
     assert_close([inner(single, direction) for direction in directions], expected, rtol=0.02)
 
 
-@only(lambda name, _: name in ("LSSVC", "KernelRidge"))
+@only(lambda name, _: name in ("LSSVC", "KernelRidge", "AnalyticCenterMachine"))
 def test_05_smooth_solvers_have_second_derivatives(subject, float64):
     loss, point, directions = differentiable_problem(subject, 1e-11)
     direction = jax.tree.map(lambda *parts: sum(parts), *directions)
@@ -283,7 +295,7 @@ def test_06_labels_come_back_unchanged(subject, labels):
 @classifiers
 def test_06_traced_labels_need_classes(subject):
     with pytest.raises(ValueError, match="classes="):
-        jax.jit(subject.learner.replace(classes=None).fit)(subject.X, subject.y)
+        jax.jit(fit)(subject.learner.replace(classes=None), subject.X, subject.y, None)
 
 
 @classifiers
@@ -413,14 +425,18 @@ def fit_and_gradient(subject):
 def test_10_no_array_grows_with_the_square_of_the_rows(subject):
     n = 100_000
     shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in ((n, 8), (n,), (n,))]
-    assert largest_array(fit_and_gradient(subject), subject.learner, *shapes) < n * n / 300
+    if (subject.name, 10) in EXCEPTIONS:
+        with pytest.raises(ValueError, match=r"at most 16,384 rows.*SVC"):
+            subject.plain(*subject.data(0, n))
+    else:
+        assert largest_array(fit_and_gradient(subject), subject.learner, *shapes) < n * n / 300
 
 
 def test_11_lowers_for_every_platform_at_full_precision_without_the_host(subject):
     export = jax.export.export(jax.jit(fit_and_gradient(subject)), platforms=("cpu", "cuda", "tpu"))
     text = export(subject.learner, subject.X, subject.y, subject.ones).mlir_module()
     assert "callback" not in text
-    assert "xf64>" not in text
+    assert ("xf64>" in text) == ((subject.name, 11) in EXCEPTIONS)
     products = re.findall(r"stablehlo\.dot_general.*", text)
     assert products
     assert all("HIGHEST" in product for product in products)

@@ -80,7 +80,7 @@ class _Game(NamedTuple):
 def _begin(n_balls: int, n_rounds: int, space: Space, key: PRNGKeyArray) -> Iterate:
     normals, live = space.normals(), space.live
     center, (root, indefinite) = newton.find_center(normals, live), square_root(normals)
-    # A normal vector's length is near the root of its dimension, and the centre's that of the walls.
+    # A standard normal vector's length is near the root of its dimension.
     dimension = jnp.sum(jnp.any(root.matrix != 0, axis=0)) - jnp.sum(~live)
     start = matmul(normals, unit(normals, center.values * live)) * jnp.sqrt(
         jnp.maximum(dimension, 1)

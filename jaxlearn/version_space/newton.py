@@ -21,7 +21,7 @@ _STEP_SIZES = 2.0 ** np.r_[np.arange(4, -8, -1) / 4, -2:-22:-2]
 
 
 def _factor(normals: Array, beta: Array, weight: Array) -> Array:
-    """Factor the Hessian in relative changes of beta, whose eigenvalues are at least the weights."""
+    """Factor the Hessian in relative changes of beta. No eigenvalue is below every weight."""
     return cholesky(normals * (beta[:, None] * beta[None]) + jnp.diag(weight))
 
 

@@ -110,7 +110,7 @@ class _Perceptron(Searcher[VersionSpaceModel]):
         count, m = spaces.split.rows.shape
         if self.variant == "voted" and count * int(self._max_updates(m)) > _LOGGED_UPDATES:
             raise ValueError(
-                f"A voted perceptron has room for {_LOGGED_UPDATES:,} updates in all. Lower max_iter."
+                f"A voted perceptron can log {_LOGGED_UPDATES:,} updates in all. Lower max_iter."
             )
         return spaces.map(Space.matrix) if count * m * m <= _STORED_ENTRIES else None
 

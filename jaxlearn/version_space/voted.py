@@ -79,7 +79,7 @@ def with_votes(model: VersionSpaceModel, spaces: Spaces, runs: Run) -> VotedMode
         assert run.log is not None
         rank = jnp.cumsum(space.live, dtype=jnp.int32)
         made = jnp.arange(len(run.log.position)) < run.n_updates
-        # The iterate after the last update lasts to the end, or to the mistake that the cap stopped.
+        # The last iterate lasts to the end, or to the mistake that the cap left standing.
         position, epoch = run.log
         ended = ~made & (run.cursor == 0) & (run.epoch > epoch[run.n_updates])
         place, epoch = jnp.where(ended, 0, rank[position] - 1), jnp.where(ended, run.epoch, epoch)

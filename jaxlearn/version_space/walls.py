@@ -53,7 +53,7 @@ class Space(NamedTuple):
         return jnp.where(self.live, own + self.ridge / (self.rows.weight if weighted else 1), 1)
 
     def row_maker(self, scale: Array | float = 1.0) -> Callable[[Array], Array]:
-        """A function from some positions to those rows of Q, with rows and columns times `scale`."""
+        """A function that gives some rows of Q, with each row and column times `scale`."""
         gram, index = Gram.of(self.kernel, self.X), self.rows.index
         columns, factor = take(gram.right, index), self.rows.sign * scale
         diagonal = self.diagonal() * scale * scale
