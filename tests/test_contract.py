@@ -101,6 +101,15 @@ def subject(request):
     jax.clear_caches()
 
 
+@pytest.fixture(autouse=True)
+def _compile_quickly(request):
+    """Optimising doubles this suite's time. It stays on where it could change the rounding."""
+    rounding_matters = "float32" in request.node.name or "binary_score" in request.node.name
+    jax.config.update("jax_disable_most_optimizations", not rounding_matters)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 def only(condition):
     names = [name for name, kind in LEARNERS.items() if condition(name, kind)]
     return pytest.mark.parametrize("subject", names, indirect=True)
@@ -254,10 +263,15 @@ def test_05_gradients_equal_finite_differences(subject):
         still = [False, False, subject.name in ("KernelPerceptron", "SparseSVM")]
         assert (np.abs(expected) < 1e-3).tolist() == still
         expected = np.where(still, 0, expected)
-        reverse = jax.jit(jax.grad(loss))(point)
+
+        @jax.jit
+        def both_modes(point):  # One fit serves both, which halves the compilation.
+            push = jax.linearize(loss, point)[1]
+            return jax.lax.map(push, stack(directions)), *jax.linear_transpose(push, point)(1.0)
+
+        forward, reverse = both_modes(point)
+        assert_close(forward, expected, rtol=1e-4)
         assert_close([inner(reverse, direction) for direction in directions], expected, rtol=1e-4)
-        forward = jax.jit(lambda direction: jax.jvp(loss, (point,), (direction,))[1])
-        assert_close([forward(direction) for direction in directions], expected, rtol=1e-4)
     loss, point, directions = differentiable_problem(subject, 1e-3)
     single = jax.jit(jax.grad(loss))(point)
     assert_close([inner(single, direction) for direction in directions], expected, rtol=0.02)

@@ -92,7 +92,7 @@ class OneVsOne(_Reduction[OneVsOneModel]):
 
     def _fit(self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]) -> OneVsOneModel:
         learner, data = self._binary(data, fault)
-        split = pairs.in_row_order(pairs.split_into_pairs(data))
+        split = pairs.in_row_order(pairs.split_into_pairs(data), data.weight)
 
         def fit_pair(item: tuple[pairs.Pairs, Any, Any]) -> ClassifierModel:
             pair, (lower, higher), own_key = item

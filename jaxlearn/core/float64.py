@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import Primitive
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, PyTree
 
@@ -96,6 +98,13 @@ def _shapes(*operands: Any, function: Flat) -> list[Any]:
 
 
 def _lower(context: Any, *operands: Any, function: Flat) -> Any:
+    if context.dim_var_values and not jax.enable_x64.value:
+        # An export for several platforms hands each function the platform's number, as the default
+        # integer. That is wider inside, so the two sides cannot share lowered functions either.
+        wide = ir.RankedTensorType.get((), ir.IntegerType.get_signless(64))
+        module = context.module_context.replace(lowering_cache={}, cached_primitive_lowerings={})
+        numbers = [stablehlo.convert(wide, number) for number in context.dim_var_values]
+        context = context.replace(module_context=module, dim_var_values=numbers)
     with jax.enable_x64(True):
         return mlir.lower_fun(partial(_evaluate, function=function))(context, *operands)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxlearn.core.inputs import as_matrix, per_row, require_finite, series_values
 from jaxlearn.core.model import ClassifierModel
+from jaxlearn.plot.text import plain_legend, set_plain
 from jaxlearn.solvers.machine import MachineModel
 from jaxlearn.svm.one_class import OneClassModel
 from jaxlearn.svm.svc import SVCModel
@@ -112,10 +113,7 @@ def decision_boundary(
         names.append("support vectors")
     ax.set(xlim=extent[:2], ylim=extent[2:])
 
-    # The legend would drop a label that starts with "_", and "$" would start mathematics.
-    texts = ax.legend(handles, ["x"] * len(names), fontsize="small").get_texts()
-    labelled = [*zip(texts, names, strict=True)]
-    labelled += zip((ax.xaxis.label, ax.yaxis.label), model.feature_names_in or (), strict=False)
-    for text, name in labelled:
-        text.set(text=name, parse_math=False, usetex=False)
+    plain_legend(ax, handles, names)
+    for axis, name in zip((ax.xaxis, ax.yaxis), model.feature_names_in or (), strict=False):
+        set_plain(axis.label, name)
     return ax

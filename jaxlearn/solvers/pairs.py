@@ -54,10 +54,14 @@ def split_into_pairs(data: Data) -> Pairs:
     return Pairs(rows, (sizes[lower] + sizes[higher])[:, 0], is_lower)
 
 
-def in_row_order(pairs: Pairs) -> Pairs:
-    """Put each pair's rows back in the user's order, on which some learners depend."""
+def in_row_order(pairs: Pairs, weight: Float[Array, " n"]) -> Pairs:
+    """Put each pair's rows back in the user's order, on which some learners depend.
+
+    Absent rows go last, so that their labels cannot move the others.
+    """
     padding = jnp.arange(pairs.rows.shape[1])[None] >= pairs.size[:, None]
-    _, rows, is_lower = jax.lax.sort((padding, pairs.rows, pairs.is_lower), num_keys=2)
+    late = jnp.where(padding, 2, weight[pairs.rows] <= 0)
+    _, rows, is_lower = jax.lax.sort((late, pairs.rows, pairs.is_lower), num_keys=2)
     return Pairs(rows, pairs.size, is_lower)
 
 

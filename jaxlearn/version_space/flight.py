@@ -84,3 +84,16 @@ def fly(
     """Fly with each of `velocities` for its time, or up to `max_bounces`, and count the bounces."""
     ignored = jnp.where(live, 0, jnp.inf).astype(normals.dtype)
     return as_one_kernel(_fly, normals, ignored, ball, velocities, times, max_bounces)
+
+
+def trace_path(
+    normals: Float[Array, "m m"], start: Float[Array, " m"], velocities: Float[Array, "turns m"]
+) -> Float[Array, "turns m"]:
+    """The distances at each turn of a path, with a new velocity at every fourth, for a picture."""
+
+    def turn(ball: Ball, item: tuple[Array, Array]) -> tuple[Ball, Array]:
+        rates = jnp.where(item[0] % 4 == 0, item[1], ball.rates)
+        ball, _ = fly(normals, start > 0, ball, rates[None], jnp.full(1, 3.0), jnp.int32(1))
+        return ball, ball.distances
+
+    return lax.scan(turn, Ball(start, start, start), (jnp.arange(len(velocities)), velocities))[1]

@@ -136,7 +136,7 @@ class VersionSpaceLearner(Classifier[Fitted]):
             rows = jnp.arange(n, dtype=jnp.int32)
             split = pairs.Pairs(rows[None], jnp.full(1, n, jnp.int32), data.y[None] == 0)
         else:
-            split = pairs.in_row_order(pairs.split_into_pairs(data))
+            split = pairs.in_row_order(pairs.split_into_pairs(data), data.weight)
         weight = data.weight[split.rows]
         live = (weight > 0) & (jnp.arange(data.pair_size)[None] < split.size[:, None])
         live &= pairs.is_contested(data.class_totals > 0)[:, None]

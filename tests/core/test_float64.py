@@ -6,7 +6,7 @@ import pytest
 from jaxlearn.core.float64 import in_float64, rounded
 from tests.support import assert_close
 
-INDEX = np.arange(8)
+INDEX, PLATFORMS = np.arange(8), ("cpu", "cuda", "tpu")
 
 
 def solve(shift, scale):
@@ -38,6 +38,7 @@ TRANSFORMS = {
     "forward": lambda f: jax.jit(jax.jacfwd(f, (0, 1))),
     "reverse": lambda f: jax.jit(jax.grad(jax.checkpoint(f), (0, 1))),
     "second": lambda f: jax.jit(jax.hessian(scanned(f))),
+    "export": lambda f: lambda *x: jax.export.export(jax.jit(f), platforms=PLATFORMS)(*x).call(*x),
     "reverse twice": lambda f: jax.jit(jax.grad(jax.grad(scanned(f)))),
 }
 
