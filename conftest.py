@@ -11,8 +11,9 @@ from jaxtyping import install_import_hook
 
 # Shapes are checked in the plain functions on arrays. Classes also hold batches and host arrays.
 CHECKED = {
-    "core": ("blocks", "distances", "masks", "moments"),
+    "core": ("blocks", "distances", "masks", "moments", "tight_loops"),
     "solvers": ("decomposition", "dense", "pairs", "rounds", "smo", "solution", "working_set"),
+    "version_space": ("flight", "newton", "propagation"),
     "compose": ("platt",),
 }
 with install_import_hook(

@@ -9,6 +9,7 @@ are scaled to the number of features.
 
 import argparse
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -82,7 +83,7 @@ def matrices(kernel, X):
 
 
 @jax.jit
-@lambda function: jax.vmap(function, in_axes=(None, 0, 0, 0))
+@partial(jax.vmap, in_axes=(None, 0, 0, 0))
 def evaluate(learner, K, y, key):
     """Each split's test error, or NaN if its fit failed, and its number of support vectors."""
     n = K.shape[1]

@@ -2,150 +2,27 @@
 
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import cho_solve
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
-from jaxlearn.core.batching import one_by_one_on_cpu, vmap_runs
-from jaxlearn.core.distances import inner_products, matmul, safe_sqrt
-from jaxlearn.core.driver import Iterate, Runs, repeat, running
+from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.float64 import in_float64, rounded
-from jaxlearn.core.implicit import known_value
 from jaxlearn.core.module import frozen, require_count, static
-from jaxlearn.core.status import Status, flag, worst
 from jaxlearn.kernels.expansion import Expansion
 from jaxlearn.solvers import pairs
-from jaxlearn.version_space import newton
-from jaxlearn.version_space.flight import Ball, fly
+from jaxlearn.version_space import billiard_game
 from jaxlearn.version_space.learner import (
-    Plane,
     Search,
     Searcher,
-    plane_of,
     wide_iterate,
     wide_step,
 )
 from jaxlearn.version_space.model import Tail, VersionSpaceModel, map_scores, trimmed_tail
-from jaxlearn.version_space.propagation import bayes_point
-from jaxlearn.version_space.walls import ROUGH_ROUNDING, Space, cholesky, is_singular, unit
-
-
-class Root(NamedTuple):
-    """A matrix whose product with its transpose is N: a Cholesky factor, or scaled eigenvectors."""
-
-    matrix: Float[Array, "m m"]
-    triangular: Bool[Array, ""]
-
-
-def square_root(normals: Float[Array, "m m"]) -> tuple[Root, Bool[Array, ""]]:
-    """A root of N, and whether N is indefinite, so that it has none."""
-
-    def by_eigenvectors() -> tuple[Array, Array]:
-        values, vectors = jnp.linalg.eigh(normals)
-        noise = jnp.maximum(len(values) * jnp.finfo(values.dtype).eps * values[-1], -2 * values[0])
-        root = vectors * jnp.sqrt(jnp.where(values > noise, values, 0))[None]
-        return root, values[0] < -ROUGH_ROUNDING * values[-1]
-
-    factor = cholesky(normals)
-    singular = is_singular(factor)
-    root, indefinite = lax.cond(singular, by_eigenvectors, lambda: (factor, jnp.array(False)))
-    return Root(root, ~singular), indefinite
-
-
-@one_by_one_on_cpu
-def _coefficients(root: Root, distances: Float[Array, "m k"]) -> Float[Array, "m k"]:
-    """The beta that have these distances from the walls."""
-
-    def by_eigenvectors() -> Array:
-        values = jnp.sum(root.matrix**2, axis=0)[:, None]
-        along = matmul(root.matrix.T, distances) / jnp.where(values > 0, values, 1) ** 2
-        return matmul(root.matrix, along)
-
-    return lax.cond(
-        root.triangular, lambda: cho_solve((root.matrix, True), distances), by_eigenvectors
-    )
-
-
-class _Game(NamedTuple):
-    center: Float[Array, " m"]
-    key: Array
-    balls: Ball
-    samples: Float[Array, "rounds balls m"]
-
-
-def _begin(n_balls: int, n_rounds: int, space: Space, key: PRNGKeyArray) -> Iterate:
-    normals, live = space.normals(), space.live
-    center, (root, indefinite) = newton.find_center(normals, live), square_root(normals)
-    # A standard normal vector's length is near the root of its dimension.
-    dimension = jnp.sum(jnp.any(root.matrix != 0, axis=0)) - jnp.sum(~live)
-    start = matmul(normals, unit(normals, center.values * live)) * jnp.sqrt(
-        jnp.maximum(dimension, 1)
-    )
-    zeros = jnp.zeros((n_rounds, n_balls, len(live)), start.dtype)
-    balls = Ball(zeros[0] + start[None], zeros[0], zeros[0])
-    now = running((root, _Game(center.values, jax.random.key_data(key), balls, zeros)), start.dtype)
-    return now._replace(
-        status=worst(now.status, center.status, flag(Status.INDEFINITE, indefinite))
-    )
-
-
-def _advance(space: Space, root: Root, now: Iterate, until: Array) -> Iterate:
-    normals, live = space.normals(), space.live
-    n_rounds, n_balls, m = now.values.samples.shape
-    n_flights = max(1, 256 // m)  # In few dimensions a flight is cheap, and says little.
-    max_bounces = jnp.int32(min(64 * n_flights * m, max(32_768, 4 * m)))
-
-    def fly_ball(shared: tuple, own: tuple) -> Ball:
-        return fly(shared[0], shared[1], *own, max_bounces)[0]
-
-    def play_round(now: Iterate) -> Iterate:
-        game = now.values
-        key = jax.random.fold_in(jax.random.wrap_key_data(game.key), now.n_iter)
-        draws = jax.random.normal(key, (n_balls * n_flights, m + 1), jnp.float32).astype(
-            normals.dtype
-        )
-        velocities = inner_products(draws[:, 1:], root.matrix) * live[None]
-        times = jnp.pi / 2 + jnp.tanh(draws[:, 0]) * jnp.pi / 4
-        own = (game.balls, velocities.reshape(n_balls, -1, m), times.reshape(n_balls, -1))
-        balls = vmap_runs(fly_ball, (normals, live), own)
-        game = game._replace(balls=balls, samples=game.samples.at[now.n_iter].set(balls.distances))
-        left = n_rounds - 1 - now.n_iter
-        distance = jnp.where(jnp.isnan(jnp.sum(balls.integral)), jnp.nan, left / n_rounds)
-        return Iterate(
-            game, flag(Status.RUNNING, left > 0), now.n_iter + 1, distance.astype(normals.dtype)
-        )
-
-    return repeat(play_round, now, until)
-
-
-def _planes(space: Space, root: Root, game: _Game) -> tuple[Plane, Plane, Array]:
-    """The mean, the samples, and the mean's standard error as an angle."""
-    normals, live, n_balls = space.normals(), space.live, len(game.balls.integral)
-    fixed_space, fixed = lax.stop_gradient((space, normals))
-    integrals = jnp.where(
-        jnp.any(game.balls.integral != 0), game.balls.integral, game.balls.distances
-    )
-    distances = jnp.concatenate([integrals, game.samples.reshape(-1, len(live))]).T * live[:, None]
-    betas = _coefficients(root, distances) * live[:, None]
-    mean = unit(fixed, jnp.sum(betas[:, :n_balls], axis=1))
-
-    def smooth_twin(inputs: tuple) -> Array:
-        normals, center, live = inputs
-        return unit(normals, bayes_point(normals, center) * live)
-
-    beta = known_value(smooth_twin, mean, (normals, game.center, live))
-    outside = jnp.any(live & (matmul(fixed, mean) <= 0))
-    offsets = jax.vmap(unit, (None, 1))(fixed, betas[:, :n_balls]) - mean[None]
-    spread = safe_sqrt(jnp.sum(offsets * matmul(offsets, fixed)) / (n_balls * (n_balls - 1)))
-    return (
-        plane_of(space, normals, beta, flag(Status.THIN_VERSION_SPACE, outside)),
-        plane_of(fixed_space, fixed, betas[:, n_balls:]),
-        jnp.degrees(2 * jnp.arcsin(jnp.minimum(spread / 2, 1))),
-    )
+from jaxlearn.version_space.walls import Space
 
 
 class BilliardModel(VersionSpaceModel):
@@ -241,13 +118,13 @@ class BilliardBayesPointMachine(Searcher[BilliardModel]):
         return min(4 * self.n_balls * m * m, 1 << 29)  # A step forms N again.
 
     def _begin_pair(self, space: Space, key: Any, guess: Array | None) -> Iterate:
-        return wide_iterate(partial(_begin, self.n_balls, self.n_samples), space, key)
+        return wide_iterate(partial(billiard_game.begin, self.n_balls, self.n_samples), space, key)
 
     def _advance(self, space: Space, matrix: Any, now: Iterate, until: Array) -> Iterate:
-        return wide_step(_advance, space, now, until)
+        return wide_step(billiard_game.advance, space, now, until)
 
     def _plane(self, space: Space, now: Iterate) -> Any:
-        return in_float64(_planes, space, *now.values)
+        return in_float64(billiard_game.planes, space, *now.values)
 
     def _finish(self, task: Search, runs: Runs) -> BilliardModel:
         means, samples, error = task.spaces.map(self._plane, runs.now)

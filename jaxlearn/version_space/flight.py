@@ -43,7 +43,7 @@ class _Flight(NamedTuple):
 @jax.jit
 def _fly(
     normals: Array, ignored: Array, ball: Ball, velocities: Array, times: Array, max_bounces: Array
-) -> tuple[Ball, Array]:
+) -> Ball:
     def arc(now: _Flight) -> _Flight:
         (d, rates, integral), cos, sin = now.ball, now.cos, now.sin
         draw = jnp.minimum(now.n_drawn, len(times) - 1)
@@ -70,7 +70,7 @@ def _fly(
     end = lax.while_loop(
         lambda now: (now.n_drawn <= len(times)) & (now.n_bounces < max_bounces), arc, start
     )
-    return end.ball, end.n_bounces
+    return end.ball
 
 
 def fly(
@@ -80,8 +80,8 @@ def fly(
     velocities: Float[Array, "draws m"],
     times: Float[Array, " draws"],
     max_bounces: Int[Array, ""],
-) -> tuple[Ball, Int[Array, ""]]:
-    """Fly with each of `velocities` for its time, or up to `max_bounces`, and count the bounces."""
+) -> Ball:
+    """Fly with each of `velocities` for its time, but for no more than `max_bounces` in all."""
     ignored = jnp.where(live, 0, jnp.inf).astype(normals.dtype)
     return as_one_kernel(_fly, normals, ignored, ball, velocities, times, max_bounces)
 
@@ -93,7 +93,7 @@ def trace_path(
 
     def turn(ball: Ball, item: tuple[Array, Array]) -> tuple[Ball, Array]:
         rates = jnp.where(item[0] % 4 == 0, item[1], ball.rates)
-        ball, _ = fly(normals, start > 0, ball, rates[None], jnp.full(1, 3.0), jnp.int32(1))
+        ball = fly(normals, start > 0, ball, rates[None], jnp.full(1, 3.0), jnp.int32(1))
         return ball, ball.distances
 
     return lax.scan(turn, Ball(start, start, start), (jnp.arange(len(velocities)), velocities))[1]

@@ -158,7 +158,7 @@ class Search(Module):
         """Double one pair's iterations, or add as many as take a fraction of a second."""
         stacked = self.spaces.stacked
         rows, matrix = jax.tree.map(lambda leaf: leaf[member], (stacked.rows, self.matrices))
-        most = max(1, _WORK_PER_STEP // self.learner._work(len(rows.index)))
+        most = max(1, _WORK_PER_STEP // self.learner._work(len(rows.source)))
         most = jnp.minimum(most, self.max_iter - now.n_iter)
         until = now.n_iter + jnp.clip(now.n_iter, self.least_step, most)
         return self.learner._advance(stacked._replace(rows=rows), matrix, now, until)

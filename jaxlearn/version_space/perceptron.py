@@ -239,7 +239,8 @@ def _squared_norms(inputs: tuple[Space, Array]) -> Array:
     space, counts = inputs
     index, sign, weight = space.rows
     gram, coef, m = Gram.of(space.kernel, space.X), counts.T * sign[:, None], jnp.int32(len(index))
-    sums = kernel_times(space.kernel, *take((gram.left, gram.right), index), coef, m, m)
+    left, right = take((gram.left, gram.right), index)
+    sums = kernel_times(space.kernel, left, right, coef, m, m)
     own = space.ridge / weight[:, None] * coef
     return jnp.sum(coef * (sums + own), axis=0) + space.bias * jnp.sum(coef, axis=0) ** 2
 

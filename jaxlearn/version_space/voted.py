@@ -40,7 +40,7 @@ class VotedModel(VersionSpaceModel):
 
     def _map_scores(self, X: Array, finish: Any) -> Array:
         left, right = self.kernel.embed(X, self.expansion.points)
-        so_far = np.triu(np.ones((_TILE, _TILE), X.dtype))  # A product beats a cumulative sum.
+        so_far = jnp.triu(jnp.ones((_TILE, _TILE), X.dtype))  # A product beats a cumulative sum.
 
         def vote(rows: Embedded, updates: Updates) -> Array:
             def add(carry: tuple[Array, Array], tile: Updates) -> tuple[Any, None]:
@@ -86,7 +86,7 @@ def with_votes(model: VersionSpaceModel, spaces: Spaces, runs: Run) -> VotedMode
         lasted = (jnp.diff(epoch) * rank[-1] + jnp.diff(place)) * made[:-1]
         lasted = lasted.astype(space.X.dtype)
         updates = Updates(
-            slot_of[space.rows.index[position[:-1]]],
+            slot_of[space.rows.source[position[:-1]]],
             space.rows.sign[position[:-1]] * made[:-1],
             lasted / jnp.maximum(jnp.sum(lasted), 1),
         )

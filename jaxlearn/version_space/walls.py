@@ -23,9 +23,9 @@ _BLOCK_ENTRIES = 1 << 18
 
 
 class Rows(NamedTuple):
-    """The rows of a pair of classes. A sign of 0 marks one that is no wall, and has weight 1."""
+    """The rows of X in a pair of classes. Sign 0 marks one that is no wall, and has weight 1."""
 
-    index: Int[Array, " m"]
+    source: Int[Array, " m"]
     sign: Float[Array, " m"]
     weight: Float[Array, " m"]
 
@@ -49,12 +49,12 @@ class Space(NamedTuple):
 
     def diagonal(self, weighted: bool = True) -> Float[Array, " m"]:
         """The diagonal of Q, or that of one copy of each row."""
-        own = self.kernel.diagonal(self.X)[self.rows.index] + self.bias
+        own = self.kernel.diagonal(self.X)[self.rows.source] + self.bias
         return jnp.where(self.live, own + self.ridge / (self.rows.weight if weighted else 1), 1)
 
     def row_maker(self, scale: Array | float = 1.0) -> Callable[[Array], Array]:
         """A function that gives some rows of Q, with each row and column times `scale`."""
-        gram, index = Gram.of(self.kernel, self.X), self.rows.index
+        gram, index = Gram.of(self.kernel, self.X), self.rows.source
         columns, factor = take(gram.right, index), self.rows.sign * scale
         diagonal = self.diagonal() * scale * scale
 

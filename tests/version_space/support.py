@@ -59,7 +59,7 @@ def separable(seed, n, features=3):
 def bayes_point(X, y):
     """In three dimensions: the walls' normals, each times the length of its side of the polygon."""
     normals = y[:, None] * X / np.linalg.norm(X, axis=1, keepdims=True)
-    total = np.zeros(3)
+    normals, total = np.unique(normals.round(12) + 0, axis=0), np.zeros(3)
     for i, normal in enumerate(normals):
         first, second = np.linalg.svd(normal[None])[2][1:]
         # Each other wall leaves half of this wall's circle, centred on these angles.

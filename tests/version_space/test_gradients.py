@@ -24,16 +24,19 @@ def validation_loss(logs, learner):
 
 
 @pytest.mark.parametrize(
-    ("learner", "tolerance"),
-    [(jl.BilliardBayesPointMachine(n_samples=2048), 0.1), (jl.PCenterMachine(exact=False), 0.02)],
+    ("learner", "step", "tolerance"),
+    [
+        (jl.BilliardBayesPointMachine(n_samples=2048), 0.2, 0.1),
+        (jl.PCenterMachine(exact=False), 0.01, 0.02),
+    ],
     ids=["billiard", "approximate p-centre"],
 )
-def test_the_gradient_is_that_of_the_refitted_loss_and_a_step_lowers_it(learner, tolerance):
+def test_the_gradient_is_that_of_the_refitted_loss_and_a_step_lowers_it(learner, step, tolerance):
     evaluate = jax.jit(jax.value_and_grad(validation_loss))
     for start in np.log([[2.0, 1.0], [0.05, 0.3], [0.5, 5.0]], dtype=np.float32):
         loss, gradient = evaluate(start, learner)
         slopes = [
-            central_difference(lambda logs: evaluate(logs, learner)[0], start, axis, step=0.2)
+            central_difference(lambda logs: evaluate(logs, learner)[0], start, axis, step)
             for axis in np.eye(2, dtype=np.float32)
         ]
         assert_close(gradient, slopes, tolerance * np.linalg.norm(slopes))
