@@ -47,7 +47,8 @@ _MESSAGES = {
     Status.CONVERGED: "The fit converged.",
     Status.IMPRECISE: (
         "The fit did not converge to full precision: its coefficients are so large that they "
-        f"cancel. Standardise X, regularise more (a lower C), or {_FLOAT64}."
+        f"cancel. Standardise X, regularise more (a lower C or a larger ridge), or "
+        f"{_FLOAT64}."
     ),
     Status.MAX_ITER: (
         "The fit did not converge within its cap on iterations. Standardise X, regularise more "
@@ -71,8 +72,9 @@ _MESSAGES = {
         f"Standardise X, use a larger ridge, or {_FLOAT64}."
     ),
     Status.NO_INVERSE: (
-        "The kernel matrix is singular at float64 precision, and this method needs its inverse. "
-        "Use a positive or larger ridge, or AnalyticCenterMachine, which needs no inverse."
+        "The kernel matrix is singular at float64 precision, or indefinite, and this method must "
+        "factor it. Use a positive or larger ridge. If the kernel passes check_mercer, "
+        "AnalyticCenterMachine works without one."
     ),
     Status.INDEFINITE: (
         "The kernel matrix is not positive semi-definite, so there is no version space. Use a "

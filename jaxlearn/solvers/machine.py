@@ -84,6 +84,9 @@ class MachineModel(Model):
     def _scores(self, X: Float[Array, "n d"]) -> Float[Array, "n ..."]:
         return self._map_scores(X, lambda scores: scores[0] if len(scores) == 1 else scores.T)
 
+    def _primal(self) -> Float[Array, "groups d columns"]:
+        return self.expansion.primal()
+
     def _trimmed(self) -> Self:
         return self.replace(expansion=self.expansion.trimmed())
 
@@ -131,7 +134,7 @@ class MachineModel(Model):
         """The weight vector of each problem. Only a `Linear` kernel has one."""
         if type(self.kernel) is not Linear:
             raise AttributeError("coef exists only for a Linear kernel.")
-        return self._for_each_member(lambda own: own._per_problem(own.expansion.primal()))
+        return _weight_vectors(self)
 
     @property
     def intercept(self) -> Float[Array, " problems"]:
@@ -139,6 +142,11 @@ class MachineModel(Model):
         if self.expansion.origin is None:
             return self.bias
         return self.bias - matmul(self.coef, self.expansion.origin[..., None])[..., 0]
+
+
+@jax.jit
+def _weight_vectors(model: MachineModel) -> Array:
+    return model._for_each_member(lambda own: own._per_problem(own._primal()))
 
 
 class PairwiseModel(MachineModel, ClassifierModel):

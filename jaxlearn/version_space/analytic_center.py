@@ -18,7 +18,7 @@ from jaxlearn.version_space.walls import Space, unit
 def _begin(space: Space, guess: Array | None) -> Iterate:
     beta = jnp.sqrt(space.rows.weight)
     if guess is not None:
-        earlier = guess * space.rows.sign * jnp.sqrt(jnp.abs(space.diagonal()))
+        earlier = guess * space.rows.sign * space.lengths()
         known = earlier > 0
         typical = jnp.sum(earlier * known) / jnp.maximum(jnp.sum(known), 1)
         beta = jnp.where(known, earlier, jnp.where(typical > 0, typical, beta))
@@ -48,8 +48,8 @@ class AnalyticCenterMachine(Searcher[VersionSpaceModel]):
     With wall distances :math:`d_i` and weights :math:`s_i`, it maximises
     :math:`\sum_i s_i \log d_i` over :math:`|w| = 1`. Unlike the SVM it heeds every wall, which
     suits a long, thin version space. It works with a singular kernel matrix. Each Newton step
-    costs :math:`O(n^3)`, and about seven suffice. The definition is published; the iteration is
-    a reconstruction.
+    costs :math:`O(n^3)`, and about seven suffice. The idea is published, though there the unit
+    sphere may hold the coefficients rather than :math:`w`; the iteration is a reconstruction.
 
     The centre is smooth in `ridge`, `bias`, the kernel, X and the positive weights, and the
     gradient is exact, to any order.

@@ -20,7 +20,7 @@ from jaxlearn.version_space.learner import Plane, Searcher, plane_of, wide_itera
 from jaxlearn.version_space.model import VersionSpaceModel
 from jaxlearn.version_space.walls import Space, cholesky, is_singular, unit
 
-_SMALLEST_RATE = 1e-9
+_SMALLEST_RATE, _ROUNDINGS = 1e-9, 64
 
 
 class Cones(NamedTuple):
@@ -86,9 +86,12 @@ def _advance(space: Space, cones: Cones, now: Iterate, tol: Array, until: Array)
         onward = valid & (jnp.sum(pull * tilt) >= 0)
         rate = jnp.where(onward, jnp.minimum(1, 1.1 * rate), rate / 2)
         distance = jnp.where(valid, safe_sqrt(jnp.sum(pull * new_tilt)), now.distance)
-        short = jnp.where(rate < _SMALLEST_RATE, flag(Status.MAX_ITER), flag(Status.RUNNING))
+        short = jnp.where(rate < _SMALLEST_RATE, flag(Status.IMPRECISE), flag(Status.RUNNING))
         beta, tilt = jnp.where(valid, moved, beta), jnp.where(valid, new_tilt, tilt)
-        status = jnp.where(distance <= tol, flag(Status.CONVERGED), short)
+        rounding = _ROUNDINGS * jnp.finfo(beta.dtype).eps * jnp.sum(beta * beta)
+        status = jnp.where(
+            distance <= jnp.maximum(tol, jnp.minimum(rounding, 1e-3)), flag(Status.CONVERGED), short
+        )
         return Iterate(_Balance(beta, tilt, rate), status, now.n_iter + 1, distance)
 
     return repeat(iteration, now, until)
@@ -125,7 +128,7 @@ class BalancingBoardMachine(Searcher[VersionSpaceModel]):
         kernel: The kernel. The default is `RBF` with gamma "scale".
         ridge: The softness of the margin. 0 is hard.
         bias: The constant that is added to the kernel.
-        tol: How far the centroid may be from :math:`w`.
+        tol: How far the centroid may be from :math:`w`. It is raised to what float64 resolves.
         max_iter: The cap on iterations for each pair of classes.
         classes: The labels, or their count. Needed when y is traced.
         class_weight: A dict by label, a number for each class, or "balanced".

@@ -75,8 +75,8 @@ class BilliardBayesPointMachine(Searcher[BilliardModel]):
     After a set-up of :math:`O(n^3)`, a sample costs about n bounces of :math:`O(n)` each.
 
     The gradient is that of the Bayes point itself, which the path only estimates, as expectation
-    propagation gives it at its fixed point. It has no sampling noise and a small bias, is of first
-    order only, and costs about 20 factorisations. It reaches `ridge`, `bias`, the kernel, X and
+    propagation gives it at its fixed point. Its noise and its bias are of the order of the path's
+    own error. It is of first order only, and costs about 20 factorisations. It reaches `ridge`, `bias`, the kernel, X and
     the positive weights. Finite differences of one path are mostly noise.
 
     Args:
@@ -85,6 +85,8 @@ class BilliardBayesPointMachine(Searcher[BilliardModel]):
         bias: The constant that is added to the kernel.
         n_balls: The number of balls.
         n_samples: The number of samples from each ball. The length of its path grows with it.
+        max_iter: The cap on a ball's bounces between samples; by default 32,768 to 131,072. In a
+            very thin version space it cuts the path short, and a cut to under a quarter warns.
         classes: The labels, or their count. Needed when y is traced.
         class_weight: A dict by label, a number for each class, or "balanced".
 
@@ -103,12 +105,15 @@ class BilliardBayesPointMachine(Searcher[BilliardModel]):
     _: KW_ONLY
     n_balls: int = static(default=8)
     n_samples: int = static(default=32)
+    max_iter: int | None = static(default=None)
 
     _is_random: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         require_count("n_balls", self.n_balls, least=2)
         require_count("n_samples", self.n_samples)
+        if self.max_iter is not None:
+            require_count("max_iter", self.max_iter)
 
     @property
     def _cap(self) -> int:
@@ -121,7 +126,7 @@ class BilliardBayesPointMachine(Searcher[BilliardModel]):
         return wide_iterate(partial(billiard_game.begin, self.n_balls, self.n_samples), space, key)
 
     def _advance(self, space: Space, matrix: Any, now: Iterate, until: Array) -> Iterate:
-        return wide_step(billiard_game.advance, space, now, until)
+        return wide_step(partial(billiard_game.advance, self.max_iter), space, now, until)
 
     def _plane(self, space: Space, now: Iterate) -> Any:
         return in_float64(billiard_game.planes, space, *now.values)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from jaxlearn.core.batching import one_by_one_on_cpu, vmap_runs
 from jaxlearn.core.distances import inner_products, matmul, safe_sqrt
 from jaxlearn.core.driver import Iterate, repeat, running
-from jaxlearn.core.implicit import known_value
+from jaxlearn.core.implicit import implicit_solution, known_value
 from jaxlearn.core.status import Status, flag, worst
 from jaxlearn.version_space import newton
 from jaxlearn.version_space.flight import Ball, fly
@@ -20,7 +20,7 @@ from jaxlearn.version_space.learner import (
     plane_of,
 )
 from jaxlearn.version_space.propagation import bayes_point
-from jaxlearn.version_space.walls import ROUGH_ROUNDING, Space, cholesky, is_singular, unit
+from jaxlearn.version_space.walls import ROUGH_ROUNDING, Space, cholesky, is_singular, strayed, unit
 
 
 class Root(NamedTuple):
@@ -61,9 +61,11 @@ def _coefficients(root: Root, distances: Float[Array, "m k"]) -> Float[Array, "m
 
 class _Game(NamedTuple):
     center: Float[Array, " m"]
-    key: Array
+    seed: Array
     balls: Ball
     samples: Float[Array, "rounds balls m"]
+    # The share of the time for which the cap on bounces let the balls fly, summed over rounds.
+    flown: Float[Array, ""]
 
 
 def begin(n_balls: int, n_rounds: int, space: Space, key: PRNGKeyArray) -> Iterate:
@@ -75,41 +77,66 @@ def begin(n_balls: int, n_rounds: int, space: Space, key: PRNGKeyArray) -> Itera
         jnp.maximum(dimension, 1)
     )
     zeros = jnp.zeros((n_rounds, n_balls, len(live)), start.dtype)
+    seed = jax.random.bits(key, (2,), jnp.uint32)
     balls = Ball(zeros[0] + start[None], zeros[0], zeros[0])
-    now = running((root, _Game(center.values, jax.random.key_data(key), balls, zeros)), start.dtype)
+    now = running((root, _Game(center.values, seed, balls, zeros, zeros[0, 0, 0])), start.dtype)
     return now._replace(
         status=worst(now.status, center.status, flag(Status.INDEFINITE, indefinite))
     )
 
 
-def advance(space: Space, root: Root, now: Iterate, until: Array) -> Iterate:
+def advance(max_iter: int | None, space: Space, root: Root, now: Iterate, until: Array) -> Iterate:
     normals, live = space.normals(), space.live
     n_rounds, n_balls, m = now.values.samples.shape
     n_flights = max(1, 256 // m)  # In few dimensions a flight is cheap, and says little.
-    max_bounces = jnp.int32(min(64 * n_flights * m, max(32_768, 4 * m)))
+    max_bounces = jnp.int32(max_iter or max(min((1 << 23) // m, 1 << 17), 1 << 15, 4 * m))
 
-    def fly_ball(shared: tuple, own: tuple) -> Ball:
+    def fly_ball(shared: tuple, own: tuple) -> tuple[Ball, Array]:
         (normals, live), (ball, velocities, times) = shared, own
         return fly(normals, live, ball, velocities, times, max_bounces)
 
     def play_round(now: Iterate) -> Iterate:
         game = now.values
-        key = jax.random.fold_in(jax.random.wrap_key_data(game.key), now.n_iter)
+        key = jax.random.fold_in(
+            jax.random.wrap_key_data(game.seed, impl="threefry2x32"), now.n_iter
+        )
         draws = jax.random.normal(key, (n_balls * n_flights, m + 1), jnp.float32).astype(
             normals.dtype
         )
         velocities = inner_products(draws[:, 1:], root.matrix) * live[None]
         times = jnp.pi / 2 + jnp.tanh(draws[:, 0]) * jnp.pi / 4
         own = (game.balls, velocities.reshape(n_balls, -1, m), times.reshape(n_balls, -1))
-        balls = vmap_runs(fly_ball, (normals, live), own)
-        game = game._replace(balls=balls, samples=game.samples.at[now.n_iter].set(balls.distances))
+        balls, flown = vmap_runs(fly_ball, (normals, live), own)
+        game = game._replace(
+            balls=balls,
+            flown=game.flown + jnp.mean(flown),
+            samples=game.samples.at[now.n_iter].set(balls.distances),
+        )
         left = n_rounds - 1 - now.n_iter
         distance = jnp.where(jnp.isnan(jnp.sum(balls.integral)), jnp.nan, left / n_rounds)
-        return Iterate(
-            game, flag(Status.RUNNING, left > 0), now.n_iter + 1, distance.astype(normals.dtype)
-        )
+        cut_short = flag(Status.MAX_ITER, game.flown < n_rounds / 4)
+        status = worst(flag(Status.RUNNING, left > 0), cut_short)
+        return Iterate(game, status, now.n_iter + 1, distance.astype(normals.dtype))
 
     return repeat(play_round, now, until)
+
+
+def _smooth_twin(inputs: tuple) -> Array:
+    """The Bayes point by propagation, plus the path's departure from it.
+
+    That departure keeps its distances from the walls. Its coefficients are large and cancel, so
+    holding them fixed instead would swamp the derivative.
+    """
+    normals, center, live, mean, root = inputs
+    point = unit(normals, bayes_point(normals, center) * live)
+    departure = lax.stop_gradient(mean - point)
+    departure = implicit_solution(
+        lambda beta, given: matmul(given[0], beta) - given[1],
+        lambda _, given, right: _coefficients(given[2], right[:, None])[:, 0],
+        departure,
+        (normals, lax.stop_gradient(matmul(normals, departure)), root),
+    )
+    return point + departure
 
 
 def planes(space: Space, root: Root, game: _Game) -> tuple[Plane, Plane, Array]:
@@ -123,16 +150,11 @@ def planes(space: Space, root: Root, game: _Game) -> tuple[Plane, Plane, Array]:
     betas = _coefficients(root, distances) * live[:, None]
     mean = unit(fixed, jnp.sum(betas[:, :n_balls], axis=1))
 
-    def smooth_twin(inputs: tuple) -> Array:
-        normals, center, live = inputs
-        return unit(normals, bayes_point(normals, center) * live)
-
-    beta = known_value(smooth_twin, mean, (normals, game.center, live))
-    outside = jnp.any(live & (matmul(fixed, mean) <= 0))
+    beta = known_value(_smooth_twin, mean, (normals, game.center, live, mean, root))
     offsets = jax.vmap(unit, (None, 1))(fixed, betas[:, :n_balls]) - mean[None]
     spread = safe_sqrt(jnp.sum(offsets * matmul(offsets, fixed)) / (n_balls * (n_balls - 1)))
     return (
-        plane_of(space, normals, beta, flag(Status.THIN_VERSION_SPACE, outside)),
+        plane_of(space, normals, beta, strayed(fixed, mean, live)),
         plane_of(fixed_space, fixed, betas[:, n_balls:]),
-        jnp.degrees(2 * jnp.arcsin(jnp.minimum(spread / 2, 1))),
+        jnp.where(game.flown > 0, jnp.degrees(2 * jnp.arcsin(jnp.minimum(spread / 2, 1))), jnp.nan),
     )

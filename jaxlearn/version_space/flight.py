@@ -43,7 +43,7 @@ class _Flight(NamedTuple):
 @jax.jit
 def _fly(
     normals: Array, ignored: Array, ball: Ball, velocities: Array, times: Array, max_bounces: Array
-) -> Ball:
+) -> tuple[Ball, Array, Array]:
     def arc(now: _Flight) -> _Flight:
         (d, rates, integral), cos, sin = now.ball, now.cos, now.sin
         draw = jnp.minimum(now.n_drawn, len(times) - 1)
@@ -70,7 +70,7 @@ def _fly(
     end = lax.while_loop(
         lambda now: (now.n_drawn <= len(times)) & (now.n_bounces < max_bounces), arc, start
     )
-    return end.ball
+    return end.ball, end.n_drawn, end.time_left
 
 
 def fly(
@@ -80,10 +80,16 @@ def fly(
     velocities: Float[Array, "draws m"],
     times: Float[Array, " draws"],
     max_bounces: Int[Array, ""],
-) -> Ball:
-    """Fly with each of `velocities` for its time, but for no more than `max_bounces` in all."""
+) -> tuple[Ball, Float[Array, ""]]:
+    """Fly with each of `velocities` for its time, but for no more than `max_bounces` in all.
+
+    Also returns roughly the share of the time that was flown.
+    """
     ignored = jnp.where(live, 0, jnp.inf).astype(normals.dtype)
-    return as_one_kernel(_fly, normals, ignored, ball, velocities, times, max_bounces)
+    ball, n_drawn, left = as_one_kernel(
+        _fly, normals, ignored, ball, velocities, times, max_bounces
+    )
+    return ball, jnp.minimum((n_drawn - left / jnp.mean(times)) / len(times), 1)
 
 
 def trace_path(
@@ -93,7 +99,7 @@ def trace_path(
 
     def turn(ball: Ball, item: tuple[Array, Array]) -> tuple[Ball, Array]:
         rates = jnp.where(item[0] % 4 == 0, item[1], ball.rates)
-        ball = fly(normals, start > 0, ball, rates[None], jnp.full(1, 3.0), jnp.int32(1))
+        ball, _ = fly(normals, start > 0, ball, rates[None], jnp.full(1, 3.0), jnp.int32(1))
         return ball, ball.distances
 
     return lax.scan(turn, Ball(start, start, start), (jnp.arange(len(velocities)), velocities))[1]

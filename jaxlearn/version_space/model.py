@@ -45,6 +45,23 @@ def _scores(expansion: Expansion, bias: Array, X: Array) -> Float[Array, "n pair
     return expansion.map(X, finish)
 
 
+def _carefully(
+    function: Any, expansion: Expansion, bias: Array, tail: Tail | None, *rest: Any
+) -> Array:
+    """``function(expansion, bias, *rest)``, in float64 and with the `tail` if that is needed."""
+    if tail is None:
+        return function(expansion, bias, *rest)
+
+    def careful() -> Array:
+        coef = Wide(expansion.coef, tail.coef[expansion.index] * expansion.in_use[:, None])
+        return rounded(
+            in_float64(function, expansion.replace(coef=coef), Wide(bias, tail.bias), *rest)
+        )
+
+    quick = jax.checkpoint(lambda: function(expansion, bias, *rest))
+    return lax.cond(in_any_member(tail.needed), careful, quick)
+
+
 def map_scores(
     expansion: Expansion, bias: Array, tail: Tail | None, X: Array, finish: Callable[[Array], Any]
 ) -> Any:
@@ -53,20 +70,8 @@ def map_scores(
     The columns of `expansion` hold one or more hyperplanes, each with a column for every rival.
     """
 
-    def quick(rows: Array) -> Array:
-        return _scores(expansion, bias, rows)
-
-    def careful(rows: Array) -> Array:
-        assert tail is not None
-        coef = Wide(expansion.coef, tail.coef[expansion.index] * expansion.in_use[:, None])
-        return rounded(
-            in_float64(_scores, expansion.replace(coef=coef), Wide(bias, tail.bias), rows)
-        )
-
     def block(rows: Array) -> Any:
-        if tail is None:
-            return finish(quick(rows))
-        return finish(lax.cond(in_any_member(tail.needed), careful, jax.checkpoint(quick), rows))
+        return finish(_carefully(_scores, expansion, bias, tail, rows))
 
     return map_blocks(block, X, max(1, _SCORES_PER_BLOCK // bias.size))
 
@@ -76,7 +81,8 @@ class VersionSpaceModel(PairwiseModel):
 
     `dual_coef` is :math:`\alpha_i y_i`, and `intercept` is :math:`c` times their sum. With more
     than two classes, a class's score is its votes plus a squashed sum of its pairs' scores, as in
-    `OneVsOne`. Where the coefficients cancel too far for float32, the sums are taken in float64.
+    `OneVsOne`. Where the coefficients cancel too far for float32, scores and `coef` are summed in
+    float64, from more digits than `dual_coef` shows.
     """
 
     _: KW_ONLY
@@ -84,6 +90,9 @@ class VersionSpaceModel(PairwiseModel):
 
     def _map_scores(self, X: Array, finish: Any) -> Array:
         return map_scores(self.expansion, self.bias, self.tail, X, lambda s: finish(s[..., 0].T))
+
+    def _primal(self) -> Array:
+        return _carefully(lambda own, _: own.primal(), self.expansion, self.bias, self.tail)
 
     def _trimmed(self) -> Self:
         return self.replace(expansion=self.expansion.trimmed(), tail=trimmed_tail(self.tail))

@@ -19,7 +19,7 @@ from jaxlearn.core.tight_loops import entry
 from jaxlearn.version_space import newton
 from jaxlearn.version_space.learner import MAX_ROWS, Plane, Searcher, Spaces, plane_of, wide_iterate
 from jaxlearn.version_space.model import VersionSpaceModel
-from jaxlearn.version_space.walls import Space, unit
+from jaxlearn.version_space.walls import Space, strayed, unit
 
 _ROWS_AT_A_TIME = 8
 _NEVER = 1e15  # Above any rate, and finite so that derivatives are.
@@ -128,8 +128,7 @@ def _plane(exact: bool, max_iter: int, space: Space, walk: _Walk, n_iter: Array)
     start, _ = _first_point(exact, normals, live, walk.center)
     beta = walk.point.share * start + walk.point.offset
     beta = unit(normals, known_value(replay, beta, (normals, live, walk.center, n_iter)))
-    outside = jnp.any(live & (matmul(normals, beta) <= 0))
-    return plane_of(space, normals, beta, flag(Status.THIN_VERSION_SPACE, outside))
+    return plane_of(space, normals, beta, strayed(normals, beta, live))
 
 
 class PCenterMachine(Searcher[VersionSpaceModel]):

@@ -183,7 +183,7 @@ class KernelPerceptron(_Perceptron):
         ridge: The softness of the margin. 0 is hard.
         bias: The constant that is added to the kernel.
         variant: One of the six above.
-        margin: For "margin". The default is the largest :math:`Q_{ii}`.
+        margin: For "margin". The default is the largest :math:`Q_{ii}` before class weights.
         strictness: For "soft", :math:`\rho`.
         relaxation: For "soft", :math:`\kappa`.
         max_iter: The cap on epochs; n updates make a competitive epoch. By default the cap is on

@@ -5,12 +5,13 @@ restriction is replaced by the normal factor, its site, that gives the same mean
 See Minka, *A family of algorithms for approximate Bayesian inference* (2001), chapter 5.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import solve_triangular
+from jax.scipy.linalg import cho_solve, solve_triangular
 from jax.scipy.stats import norm
 from jaxtyping import Array, Float
 
@@ -30,13 +31,16 @@ class Sites(NamedTuple):
     shift: Float[Array, " m"]
 
 
-def _posterior(normals: Array, sites: Sites) -> tuple[Array, Array]:
-    """The mean and the covariance of the distances, in a form that takes a singular N."""
-    root = jnp.sqrt(sites.precision)
+def _posterior(normals: Array, precision: Array) -> tuple[Callable[[Array], Array], Array]:
+    """The map from shifts to the mean's coefficients, and the covariance of the distances.
+
+    Both take a singular N. The covariance times the shifts would cancel in a thin cone.
+    """
+    root = jnp.sqrt(precision)
     factor = cholesky(normals * (root[:, None] * root[None]) + jnp.eye(len(root), dtype=root.dtype))
     explained = solve_triangular(factor, normals * root[:, None], lower=True)
     covariance = normals - matmul(explained.T, explained)
-    return matmul(covariance, sites.shift), covariance
+    return lambda shift: root * cho_solve((factor, True), shift / root), covariance
 
 
 def _matched(sites: Sites, mean: Array, variance: Array) -> Sites:
@@ -51,8 +55,8 @@ def _matched(sites: Sites, mean: Array, variance: Array) -> Sites:
 
 def _find_sites(normals: Array, center: Array) -> Iterate:
     def iteration(now: Iterate) -> Iterate:
-        mean, covariance = _posterior(normals, now.values)
-        variance = jnp.diagonal(covariance)
+        coefficients, covariance = _posterior(normals, now.values.precision)
+        mean, variance = matmul(normals, coefficients(now.values.shift)), jnp.diagonal(covariance)
         change = jax.tree.map(jnp.subtract, _matched(now.values, mean, variance), now.values)
         moved = jnp.abs(change.precision) * variance + jnp.abs(change.shift) * jnp.sqrt(variance)
         sites = jax.tree.map(lambda old, step: old + _DAMPING * step, now.values, change)
@@ -67,7 +71,8 @@ def bayes_point(normals: Float[Array, "m m"], center: Float[Array, " m"]) -> Flo
     """Its coefficients on the normals, with first derivatives. NaN if the sites do not settle."""
     end = _find_sites(*lax.stop_gradient((normals, center)))
     found = end.values
-    mean, covariance = _posterior(normals, found)
+    coefficients, covariance = _posterior(normals, found.precision)
+    mean = matmul(normals, coefficients(found.shift))
     fixed = lax.stop_gradient((mean, covariance))
 
     def moments(sites: Sites, inputs: tuple) -> tuple[Array, Array]:
@@ -82,5 +87,5 @@ def bayes_point(normals: Float[Array, "m m"], center: Float[Array, " m"]) -> Flo
 
     inputs = (mean, jnp.diagonal(covariance), found, fixed)
     sites = implicit_solution(mismatch, None, found, inputs)
-    beta = sites.shift - sites.precision * moments(sites, inputs)[0]
+    beta = coefficients(sites.shift - fixed[0] * (sites.precision - found.precision))
     return beta * jnp.where(end.status == Status.CONVERGED.value, 1, jnp.nan)

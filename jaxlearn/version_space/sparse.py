@@ -144,7 +144,7 @@ def _plane(space: Space, C: Array, point: _Point) -> Plane:
         return alpha + matmul(jnp.linalg.pinv(pinning), drift) * (alpha != 0)
 
     alpha = known_value(at_vertex, alpha, (programme.matrix, alpha, on_margin)) / programme.unit
-    return plane_of(space, space.normals(), alpha * jnp.sqrt(jnp.abs(space.diagonal())))
+    return plane_of(space, space.normals(), alpha * space.lengths())
 
 
 class SparseSVM(Searcher[VersionSpaceModel]):

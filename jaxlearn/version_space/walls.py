@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.blocks import map_blocks, take
 from jaxlearn.core.distances import matmul, safe_sqrt
+from jaxlearn.core.status import Status, flag
 from jaxlearn.kernels.base import Kernel, on_block
 from jaxlearn.solvers.problem import Gram
 
@@ -75,9 +76,13 @@ class Space(NamedTuple):
         size = next((size for size in range(limit, limit // 8, -1) if m % size == 0), limit)
         return map_blocks(self.row_maker(scale), jnp.arange(m), size if m > limit else m)
 
+    def lengths(self) -> Float[Array, " m"]:
+        """The length of each wall's normal."""
+        return safe_sqrt(jnp.abs(self.diagonal()))
+
     def per_length(self) -> Float[Array, " m"]:
-        """One over the length of each wall's normal, or 0 where it has none."""
-        length = safe_sqrt(jnp.abs(self.diagonal()))
+        """One over each of `lengths`, or 0 where that is 0."""
+        length = self.lengths()
         return jnp.where(length > 0, 1 / jnp.where(length > 0, length, 1), 0)
 
     def normals(self) -> Float[Array, "m m"]:
@@ -94,6 +99,11 @@ def unit(normals: Float[Array, "m m"], beta: Float[Array, " m"]) -> Float[Array,
 def leaves_no_room(beta: Float[Array, " m"], distances: Float[Array, " m"]) -> Bool[Array, ""]:
     """Whether non-negative `beta`, with ``distances = N @ beta``, proves the cone empty."""
     return jnp.sum(beta * distances) <= _NO_ROOM * jnp.sum(beta) ** 2
+
+
+def strayed(normals: Array, beta: Array, live: Array) -> Int[Array, ""]:
+    """The status of a point that should be inside the cone."""
+    return flag(Status.THIN_VERSION_SPACE, jnp.any(live & (matmul(normals, beta) <= 0)))
 
 
 def cholesky(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:

@@ -76,3 +76,8 @@ def test_many_classes_share_the_votes():
     assert_close(chances[:3], np.eye(3, 4), 0.02)
     assert_close(chances[3], (0, 0.5, 0.5, 0), 0.15)
     assert model.angular_error.shape == (6,)
+
+
+def test_a_path_that_the_cap_cuts_short_warns_and_any_kind_of_key_works():
+    with pytest.warns(jl.ConvergenceWarning, match="max_iter"):
+        fit(jl.BilliardBayesPointMachine, *noisy(0), key=jax.random.key(0, impl="rbg"), max_iter=5)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.datasets import load_breast_cancer
 
 import jaxlearn as jl
 from benchmarks import numpy_loops as loops
@@ -154,3 +155,14 @@ def test_very_unequal_weights_keep_the_weighted_identity():
     Q = loops.signed_gram(K, y, 1 / weight.astype(float))
     center = alpha(fit(jl.AnalyticCenterMachine, K, y, 1.0, weight=weight), y)
     assert_close(center * (Q @ center), weight / weight.sum(), rtol=1e-2)
+
+
+@pytest.mark.parametrize("kind", [jl.DirectSVM, jl.BalancingBoardMachine])
+def test_the_weight_vector_gives_the_scores_on_unscaled_data(kind):
+    X, y = (array[::3] for array in load_breast_cancer(return_X_y=True))
+    model = kind(jl.kernels.Linear()).fit(30 * X, y)
+    expected = np.asarray(model.decision_function(30 * X))
+    assert np.mean((expected > 0) == y) > 0.95
+    assert_close(
+        30 * X @ np.asarray(model.coef[0]) + model.intercept[0], expected, 1e-3 * expected.std()
+    )

@@ -15,12 +15,15 @@ y = 2 * LABELS - 1
 TRAIN, HELD_OUT = slice(30), slice(30, None)
 
 
-def validation_loss(logs, learner):
+def validation_loss(logs, learner, key):
     gamma, ridge = jnp.exp(logs)
     model = learner.replace(kernel=jl.kernels.RBF(gamma), ridge=ridge).fit(
-        X[TRAIN], y[TRAIN], key=KEY
+        X[TRAIN], y[TRAIN], key=key
     )
     return jax.nn.softplus(-8 * y[HELD_OUT] * model.decision_function(X[HELD_OUT])).mean()
+
+
+evaluate = jax.jit(jax.value_and_grad(validation_loss))
 
 
 @pytest.mark.parametrize(
@@ -32,15 +35,16 @@ def validation_loss(logs, learner):
     ids=["billiard", "approximate p-centre"],
 )
 def test_the_gradient_is_that_of_the_refitted_loss_and_a_step_lowers_it(learner, step, tolerance):
-    evaluate = jax.jit(jax.value_and_grad(validation_loss))
+    thin = np.log([0.03, 1e-9], dtype=np.float32)
+    assert_close(*(evaluate(thin, learner, key)[1][0] for key in jax.random.split(KEY)), rtol=0.03)
     for start in np.log([[2.0, 1.0], [0.05, 0.3], [0.5, 5.0]], dtype=np.float32):
-        loss, gradient = evaluate(start, learner)
+        loss, gradient = evaluate(start, learner, KEY)
         slopes = [
-            central_difference(lambda logs: evaluate(logs, learner)[0], start, axis, step)
+            central_difference(lambda logs: evaluate(logs, learner, KEY)[0], start, axis, step)
             for axis in np.eye(2, dtype=np.float32)
         ]
         assert_close(gradient, slopes, tolerance * np.linalg.norm(slopes))
-        assert evaluate(start - 0.1 * gradient / jnp.linalg.norm(gradient), learner)[0] < loss
+        assert evaluate(start - 0.1 * gradient / jnp.linalg.norm(gradient), learner, KEY)[0] < loss
 
 
 @pytest.mark.parametrize(
