@@ -42,6 +42,8 @@ def compare(name, data, rows, hard=False, fits=1):
     Xs, ys, gamma = X[subsets], y[subsets], 1 / X.shape[1]
     learner = getattr(jl, name)(jl.kernels.RBF(gamma), classes=(-1, 1))
     learner = learner.replace(ridge=0.0) if hard else learner
+    if hard and "Perceptron" in name:
+        learner = learner.replace(max_iter=10**6)  # The NumPy loop's cap.
 
     def peer(X, y):
         return y * PEERS[name](loops.signed_gram(loops.rbf(X, X, gamma), y, learner.ridge))

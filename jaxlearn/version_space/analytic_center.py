@@ -48,7 +48,7 @@ class AnalyticCenterMachine(Searcher[VersionSpaceModel]):
     With wall distances :math:`d_i` and weights :math:`s_i`, it maximises
     :math:`\sum_i s_i \log d_i` over :math:`|w| = 1`. Unlike the SVM it heeds every wall, which
     suits a long, thin version space. It works with a singular kernel matrix. Each Newton step
-    costs :math:`O(n^3)`, and about seven suffice. The idea is published, though there the unit
+    costs :math:`O(n^3)`, and five to ten suffice. The idea is published, though there the unit
     sphere may hold the coefficients rather than :math:`w`; the iteration is a reconstruction.
 
     The centre is smooth in `ridge`, `bias`, the kernel, X and the positive weights, and the
@@ -80,7 +80,7 @@ class AnalyticCenterMachine(Searcher[VersionSpaceModel]):
         require_count("max_iter", self.max_iter)
 
     def _work(self, m: int) -> int:
-        return m**3 // 16 + 1
+        return min(m**3 // 16 + 1, 1 << 30)  # A step forms N again.
 
     def _begin_pair(self, space: Space, key: Any, guess: Array | None) -> Iterate:
         return wide_iterate(_begin, space, guess)

@@ -76,8 +76,8 @@ class BilliardBayesPointMachine(Searcher[BilliardModel]):
 
     The gradient is that of the Bayes point itself, which the path only estimates, as expectation
     propagation gives it at its fixed point. Its noise and its bias are of the order of the path's
-    own error. It is of first order only, and costs about 20 factorisations. It reaches `ridge`, `bias`, the kernel, X and
-    the positive weights. Finite differences of one path are mostly noise.
+    own error. It is of first order only, and costs about 20 factorisations. It reaches `ridge`,
+    `bias`, the kernel, X and the positive weights. Finite differences of one path are mostly noise.
 
     Args:
         kernel: The kernel. The default is `RBF` with gamma "scale".

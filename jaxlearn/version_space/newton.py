@@ -25,15 +25,25 @@ def _factor(normals: Array, beta: Array, weight: Array) -> Array:
     return cholesky(normals * (beta[:, None] * beta[None]) + jnp.diag(weight))
 
 
-def _step(normals: Array, weight: Array, beta: Array, residual: Array) -> Array:
-    """A Newton step, of the length among a few that lowers the objective most."""
-    z = cho_solve((_factor(normals, beta, weight), True), residual)
-    slope = jnp.sum(residual * z)
-    curvature = slope - jnp.sum(weight * z * z)
-    t = jnp.minimum(_STEP_SIZES, 0.99 / jnp.maximum(jnp.max(-z), 1e-3))
-    moves = t[:, None] * z[None]
-    barrier = jnp.sum(weight[None] * (moves - jnp.log1p(moves)), axis=1)
-    return beta * (1 + t[jnp.argmin(t * (t * curvature / 2 - slope) + barrier)] * z)
+def _step(normals: Array, weight: Array, start: Array, residual: Array) -> Array:
+    """A Newton step. On many rows a few more reuse its factor, and cost little beside it."""
+    factor = _factor(normals, start, weight)
+
+    def descend(_: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Move by the length, among a few, that lowers the objective most."""
+        beta, distances = now
+        downhill = weight / beta - distances
+        change = start * cho_solve((factor, True), start * downhill)
+        z, pull = change / beta, matmul(normals, change)
+        slope, curvature = jnp.sum(downhill * change), jnp.sum(change * pull)
+        sizes = jnp.minimum(_STEP_SIZES, 0.99 / jnp.maximum(jnp.max(-z), 1e-3))
+        moves = sizes[:, None] * z[None]
+        barrier = jnp.sum(weight[None] * (moves - jnp.log1p(moves)), axis=1)
+        t = sizes[jnp.argmin(sizes * (sizes * curvature / 2 - slope) + barrier)]
+        return beta + t * change, distances + t * pull
+
+    n_moves = 1 if len(start) < 512 else 6
+    return lax.fori_loop(0, n_moves, descend, (start, (weight - residual) / start))[0]
 
 
 def advance(

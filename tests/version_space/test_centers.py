@@ -10,7 +10,7 @@ from sklearn.datasets import load_breast_cancer
 
 import jaxlearn as jl
 from benchmarks import numpy_loops as loops
-from tests.support import assert_close
+from tests.support import assert_close, problem
 from tests.version_space.support import (
     FIXTURE,
     alpha,
@@ -166,3 +166,11 @@ def test_the_weight_vector_gives_the_scores_on_unscaled_data(kind):
     assert_close(
         30 * X @ np.asarray(model.coef[0]) + model.intercept[0], expected, 1e-3 * expected.std()
     )
+
+
+def test_on_many_rows_newton_reuses_its_factors_and_agrees_with_numpy():
+    X, y = problem(600)
+    model, y = jl.AnalyticCenterMachine(jl.kernels.RBF(0.5)).fit(X, y), 2 * y - 1
+    Q = loops.signed_gram(loops.rbf(X, X, 0.5), y, 1.0)
+    assert loops.angle(Q, alpha(model, y), loops.analytic_center(Q)) < 1e-3
+    assert model.info.n_iter <= 5
