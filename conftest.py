@@ -16,6 +16,11 @@ CHECKED = {
     "version_space": ("flight", "newton", "propagation"),
     "compose": ("platt",),
 }
+# The tests that run long, or in which the optimiser could change the rounding.
+OPTIMISED = (
+    "tests/kernels", "tests/solvers", "tests/svm", "test_billiard", "test_gradients.py",
+    "test_heart", "float32", "binary_score",
+)  # fmt: skip
 with install_import_hook(
     [f"jaxlearn.{folder}.{name}" for folder, names in CHECKED.items() for name in names],
     "beartype.beartype",
@@ -41,6 +46,13 @@ def _release_programs():
     """Each program maps memory, and a process may hold only so many mappings."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture(autouse=True)
+def _compile_quickly(request):
+    """XLA's optimiser doubles the time of a test that mostly compiles."""
+    optimised = any(word in request.node.nodeid for word in OPTIMISED)
+    jax.config.update("jax_disable_most_optimizations", not optimised)
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import inspect
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -17,97 +16,33 @@ from benchmarks.__main__ import FAMILIES
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.learner import Classifier, Learner
 from jaxlearn.core.model import RegressorModel
+from tests.subjects import (
+    AGREEMENT,
+    DOCS,
+    EXCEPTIONS,
+    KEY,
+    LEARNERS,
+    N,
+    Subject,
+    build,
+    fit,
+    fit_batch,
+    scaled,
+    stack,
+)
 from tests.support import (
     assert_close,
     central_difference,
     compilations,
     inner,
     largest_array,
-    problem,
 )
-
-DOCS = Path(__file__).parents[1] / "docs"
-LEARNERS = {
-    name: value
-    for name in jl.__all__
-    if inspect.isclass(value := getattr(jl, name)) and issubclass(value, Learner)
-}
-EXCEPTIONS = {
-    (name, int(point))
-    for names, point in re.findall(
-        r"^\| (`.*`) \| (\d+) \|", (DOCS / "contract.md").read_text("utf-8"), re.MULTILINE
-    )
-    for name in re.findall(r"`(\w+)`", names)
-}
-N, KEY = 48, jax.random.key(0)
-# Two fits of the same problem stop at different points within the tolerance, which is 1e-5 here.
-AGREEMENT = 5e-4
-
-
-def build(kind, tol=1e-5):
-    """A learner with default settings, and a `tol` of at most this. A wrapper wraps an SVC."""
-    fields = {field.name: field.default for field in dataclasses.fields(kind)}
-    options = {"tol": min(tol, fields["tol"])} if "tol" in fields else {}
-    return kind(build(jl.SVC, tol)) if "learner" in fields else kind(**options)
-
-
-@dataclasses.dataclass
-class Subject:
-    name: str
-
-    def __post_init__(self):
-        self.kind = LEARNERS[self.name]
-        self.classifies = issubclass(self.kind, Classifier)
-        self.X, self.y = self.data(0)
-        self.X_new = self.data(1)[0][:20]
-        self.ones = np.ones(N, np.float32)
-        self.learner = self.build()
-
-    def build(self, tol=1e-5):
-        learner = build(self.kind, tol)
-        return learner.replace(classes=3) if self.classifies else learner
-
-    def data(self, seed, n=N):
-        return problem(n, 3 if self.classifies else 0, seed)
-
-    def plain(self, X=None, y=None, weight=None, learner=None):
-        X, y = self.X if X is None else X, self.y if y is None else y
-        return (learner or self.learner).fit(X, y, sample_weight=weight, key=KEY)
-
-    def scores(self, model, X=None):
-        method = model.predict if isinstance(model, RegressorModel) else model.decision_function
-        return method(self.X_new if X is None else X)
-
-
-def fit(learner, X, y, weight, key=KEY):
-    return learner.fit(X, y, sample_weight=weight, key=key)
-
-
-fit_batch = jax.jit(jax.vmap(fit))
-
-
-def stack(members):
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *members)
-
-
-def scaled(learner, factor):
-    trainable, rest = jl.partition(learner)
-    return jl.combine(jax.tree.map(lambda leaf: leaf * factor, trainable), rest)
 
 
 @pytest.fixture(params=LEARNERS, scope="module")
 def subject(request):
     yield Subject(request.param)
     jax.clear_caches()
-
-
-@pytest.fixture(autouse=True)
-def _compile_quickly(request):
-    """Optimising doubles this suite's time. It stays on where it could change the rounding."""
-    rounding_matters = "float32" in request.node.name or "binary_score" in request.node.name
-    jax.config.update("jax_disable_most_optimizations", not rounding_matters)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
 
 
 def only(condition):
@@ -454,6 +389,19 @@ def test_11_lowers_for_every_platform_at_full_precision_without_the_host(subject
     products = re.findall(r"stablehlo\.dot_general.*", text)
     assert products
     assert all("HIGHEST" in product for product in products)
+
+
+@only(lambda name, _: (name, 11) in EXCEPTIONS or name in ("LSSVC", "KernelRidge"))
+def test_11_a_batch_makes_no_batched_lapack_call_which_could_deadlock(subject):
+    member = (
+        subject.build().replace(classes=2) if subject.classifies else subject.learner,
+        subject.X,
+        subject.y,
+        subject.ones,
+        KEY,
+    )
+    text = fit_batch.trace(*stack([member] * 2)).lower(lowering_platforms=("cpu",)).as_text()
+    assert set(re.findall(r'lapack.*num_batch_dims = "(\d)"', text)) == {"0"}
 
 
 @iterative

@@ -32,8 +32,9 @@ def one_by_one_on_cpu(function: Callable[..., Result]) -> Callable[..., Result]:
     """Make ``vmap`` of `function` a loop on a CPU, and leave it vectorised elsewhere.
 
     A vectorised solver runs every member for as long as the slowest and copies its state at each
-    step, which only pays on an accelerator. The result is not differentiable, and `function` must
-    take every traced value as an argument.
+    step, which only pays on an accelerator. And two batched LAPACK calls at once can deadlock a
+    CPU's threads. The result is not differentiable, and `function` must take every traced value as
+    an argument.
     """
     wrapped = custom_vmap(function)
 

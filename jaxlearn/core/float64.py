@@ -2,7 +2,7 @@
 
 A local ``jax.enable_x64`` is not enough, because JAX batches, transposes and lowers a function
 after that block has ended. Here the function is one primitive, and each of its rules switches
-float64 on again. Only float32 crosses the border: a float64 value travels as a pair.
+float64 on again. Only the working precision crosses the border: a value travels as a pair.
 """
 
 from collections.abc import Callable, Sequence
@@ -20,6 +20,7 @@ from jaxtyping import Array, PyTree
 
 from jaxlearn.core.module import is_float
 
+# Takes whether it is lowered for a CPU, and then flat arrays.
 Flat = Callable[..., Sequence[Array]]
 
 
@@ -48,15 +49,12 @@ def in_float64(function: Callable[..., Any], *arguments: Any) -> Any:
     leaves, structure = jax.tree.flatten(arguments, is_leaf=_is_wide)
     shape_of_result = []
 
-    def flat(*values: Array) -> list[Array]:
+    def flat(_on_cpu: bool, *values: Array) -> list[Array]:
         results, shape = jax.tree.flatten(function(*jax.tree.unflatten(structure, values)))
         shape_of_result.append(shape)
         return [leaf.astype(jnp.int32) if leaf.dtype == jnp.int64 else leaf for leaf in results]
 
-    if any(getattr(leaf, "dtype", None) == jnp.float64 for leaf in rounded(leaves)):
-        results = [Wide(x, jnp.zeros_like(x)) if is_float(x) else x for x in flat(*rounded(leaves))]
-    else:
-        results = [Wide(*x) if is_float(x) else x for x in _bind(flat, *map(_as_pair, leaves))]
+    results = [Wide(*x) if is_float(x) else x for x in _bind(flat, *map(_as_pair, leaves))]
     return jax.tree.unflatten(shape_of_result[0], results)
 
 
@@ -70,9 +68,11 @@ def _join(pair: Array) -> Array:
     return pair[0].astype(jnp.float64) + pair[1].astype(jnp.float64) if is_float(pair) else pair
 
 
-def _split(value: Array) -> Array:
+def _split(value: Array, dtype: Any) -> Array:
     if not is_float(value):
         return value
+    if dtype == jnp.float64:
+        return jnp.stack([value, jnp.zeros_like(value)]).astype(dtype)
     # XLA may drop a round trip through float32, but never this.
     high = lax.reduce_precision(value.astype(jnp.float64), exponent_bits=8, mantissa_bits=23)
     return jnp.stack([high, jnp.where(jnp.isinf(high), 0, value - high)]).astype(jnp.float32)
@@ -83,12 +83,13 @@ _primitive.multiple_results = True
 
 
 def _bind(function: Flat, *operands: Array) -> list[Array]:
-    return _primitive.bind(*operands, function=jax.jit(function))  # So that it is traced once.
+    return _primitive.bind(*operands, function=jax.jit(function, static_argnums=0))
 
 
-def _evaluate(*operands: Array, function: Flat) -> list[Array]:
+def _evaluate(*operands: Array, function: Flat, on_cpu: bool = True) -> list[Array]:
     with jax.enable_x64(True):
-        return [_split(result) for result in function(*map(_join, operands))]
+        dtype = jnp.result_type(*filter(is_float, operands))
+        return [_split(result, dtype) for result in function(on_cpu, *map(_join, operands))]
 
 
 def _shapes(*operands: Any, function: Flat) -> list[Any]:
@@ -97,7 +98,7 @@ def _shapes(*operands: Any, function: Flat) -> list[Any]:
     return [jax.core.ShapedArray(result.shape, result.dtype) for result in results]
 
 
-def _lower(context: Any, *operands: Any, function: Flat) -> Any:
+def _lower(on_cpu: bool, context: Any, *operands: Any, function: Flat) -> Any:
     if context.dim_var_values and not jax.enable_x64.value:
         # An export for several platforms hands each function the platform's number, as the default
         # integer. That is wider inside, so the two sides cannot share lowered functions either.
@@ -106,7 +107,9 @@ def _lower(context: Any, *operands: Any, function: Flat) -> Any:
         numbers = [stablehlo.convert(wide, number) for number in context.dim_var_values]
         context = context.replace(module_context=module, dim_var_values=numbers)
     with jax.enable_x64(True):
-        return mlir.lower_fun(partial(_evaluate, function=function))(context, *operands)
+        return mlir.lower_fun(partial(_evaluate, function=function, on_cpu=on_cpu))(
+            context, *operands
+        )
 
 
 def _batch(operands: Sequence[Array], axes: Sequence[Any], function: Flat) -> tuple[Any, Any]:
@@ -114,16 +117,23 @@ def _batch(operands: Sequence[Array], axes: Sequence[Any], function: Flat) -> tu
         operand if axis is None else jnp.moveaxis(operand, axis, int(is_float(operand)))
         for operand, axis in zip(operands, axes, strict=True)
     )
-    results = _bind(jax.vmap(function, tuple(None if axis is None else 0 for axis in axes)), *moved)
+    batched = [axis is not None for axis in axes]
+
+    def over_batch(on_cpu: bool, *values: Array) -> Sequence[Array]:
+        member = _with_fixed(partial(function, on_cpu), _where(values, batched, False), batched)
+        # On a CPU, two batched LAPACK calls at once can each wait for ever on the other's thread.
+        return (partial(lax.map, member) if on_cpu else jax.vmap(member))(_where(values, batched))
+
+    results = _bind(over_batch, *moved)
     return results, [int(is_float(result)) for result in results]
 
 
-def _with_fixed(function: Flat, fixed: Sequence[Array], moving: Sequence[bool]) -> Flat:
-    """The float results of `function`, as a function of the arguments that `moving` marks."""
+def _with_fixed(function: Callable, fixed: Sequence[Array], moving: Sequence[bool]) -> Callable:
+    """`function`, as a function of a list of the arguments that `moving` marks."""
 
-    def of_moving(*changed: Array) -> list[Array]:
+    def of_moving(changed: Sequence[Array]) -> Sequence[Array]:
         rest, own = iter(fixed), iter(changed)
-        return list(filter(is_float, function(*(next(own if m else rest) for m in moving))))
+        return function(*(next(own if m else rest) for m in moving))
 
     return of_moving
 
@@ -135,9 +145,10 @@ def _where(values: Sequence[Any], mask: Sequence[bool], wanted: bool = True) -> 
 def _push_forward(primals: Sequence[Array], tangents: Sequence[Any], function: Flat) -> Any:
     moving, n = [not isinstance(tangent, ad.Zero) for tangent in tangents], len(primals)
 
-    def push(*values: Array) -> list[Array]:
-        of_moving = _with_fixed(function, _where(values[:n], moving, False), moving)
-        return jax.jvp(of_moving, _where(values[:n], moving), list(values[n:]))[1]
+    def push(on_cpu: bool, *values: Array) -> list[Array]:
+        own = _with_fixed(partial(function, on_cpu), _where(values[:n], moving, False), moving)
+        pushed = jax.jvp(own, [_where(values[:n], moving)], [list(values[n:])])[1]
+        return list(filter(is_float, pushed))
 
     results = _primitive.bind(*primals, function=function)
     pushed = iter(_bind(push, *primals, *_where(tangents, moving)))
@@ -151,10 +162,10 @@ def _pull_back(cotangents: Sequence[Any], *operands: Any, function: Flat) -> lis
     linear = [ad.is_undefined_primal(operand) for operand in operands]
     fixed = _where(operands, linear, False)
 
-    def pull(*values: Array) -> Any:
+    def pull(on_cpu: bool, *values: Array) -> Any:
         shapes = (jax.ShapeDtypeStruct(x.aval.shape[1:], "f8") for x in _where(operands, linear))
-        of_linear = _with_fixed(function, values[: len(fixed)], linear)
-        return jax.linear_transpose(of_linear, *shapes)(list(values[len(fixed) :]))
+        of_linear = _with_fixed(partial(function, on_cpu), values[: len(fixed)], linear)
+        return jax.linear_transpose(of_linear, list(shapes))(list(values[len(fixed) :]))[0]
 
     pulled = iter(_bind(pull, *fixed, *map(ad.instantiate_zeros, cotangents)))
     return [next(pulled) if own else None for own in linear]
@@ -162,7 +173,8 @@ def _pull_back(cotangents: Sequence[Any], *operands: Any, function: Flat) -> lis
 
 _primitive.def_impl(_evaluate)
 _primitive.def_abstract_eval(_shapes)
-mlir.register_lowering(_primitive, _lower)
+mlir.register_lowering(_primitive, partial(_lower, False))
+mlir.register_lowering(_primitive, partial(_lower, True), platform="cpu")
 batching.primitive_batchers[_primitive] = _batch
 ad.primitive_jvps[_primitive] = _push_forward
 ad.primitive_transposes[_primitive] = _pull_back

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxlearn.core.batching import in_any_member, map_members
+from jaxlearn.core.batching import in_any_member, map_members, one_by_one_on_cpu
 from jaxlearn.core.blocks import pad_rows
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Iterate, Runs
@@ -193,7 +193,7 @@ class DualLearner(IterativeLearner[Fitted]):
         factored = None
         if dense and n_matrices == 1:
             first = jax.tree.map(lambda leaf: leaf[0], problems)
-            factored = factorise_all(*lax.stop_gradient((gram, first)))
+            factored = one_by_one_on_cpu(factorise_all)(*lax.stop_gradient((gram, first)))
         max_iter = min(self.max_iter or max(10_000_000, 100 * len(X)), 2**31 - 2)
         tol = tighter_for_gradients(self.tol, (gram, problems))
         return Programmes(data, origin, gram, problems, tol, factored, max_iter, dense)

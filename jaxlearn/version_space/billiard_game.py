@@ -15,10 +15,7 @@ from jaxlearn.core.implicit import implicit_solution, known_value
 from jaxlearn.core.status import Status, flag, worst
 from jaxlearn.version_space import newton
 from jaxlearn.version_space.flight import Ball, fly
-from jaxlearn.version_space.learner import (
-    Plane,
-    plane_of,
-)
+from jaxlearn.version_space.learner import Plane, plane_of
 from jaxlearn.version_space.propagation import bayes_point
 from jaxlearn.version_space.walls import ROUGH_ROUNDING, Space, cholesky, is_singular, strayed, unit
 
@@ -69,6 +66,7 @@ class _Game(NamedTuple):
 
 
 def begin(n_balls: int, n_rounds: int, space: Space, key: PRNGKeyArray) -> Iterate:
+    """Put every ball at the analytic centre. The values are a `Root` and the game."""
     normals, live = space.normals(), space.live
     center, (root, indefinite) = newton.find_center(normals, live), square_root(normals)
     # A standard normal vector's length is near the root of its dimension.
@@ -86,6 +84,7 @@ def begin(n_balls: int, n_rounds: int, space: Space, key: PRNGKeyArray) -> Itera
 
 
 def advance(max_iter: int | None, space: Space, root: Root, now: Iterate, until: Array) -> Iterate:
+    """Play rounds. In each, every ball flies with new velocities and leaves one sample."""
     normals, live = space.normals(), space.live
     n_rounds, n_balls, m = now.values.samples.shape
     n_flights = max(1, 256 // m)  # In few dimensions a flight is cheap, and says little.
