@@ -30,10 +30,8 @@ def with_entry(array: Array, position: Any, value: Any) -> Array:
 
 def _reduce(values: Array, start: int, operation: Any) -> Array:
     """A single window is the form of a reduction which XLA vectorises on a CPU."""
-    size = (len(values),)
-    return lax.reduce_window(values, np.array(start, values.dtype), operation, size, size, "VALID")[
-        0
-    ]
+    size, first = (len(values),), np.array(start, values.dtype)
+    return lax.reduce_window(values, first, operation, size, size, "VALID")[0]
 
 
 def integer_sum(values: Int[Array, " n"]) -> Int[Array, ""]:

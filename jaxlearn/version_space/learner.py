@@ -18,7 +18,7 @@ from jaxlearn.core.float64 import Wide, in_float64, rounded
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.learner import Classifier, require_key
 from jaxlearn.core.module import NON_NEGATIVE, Module, Setting, setting, static
-from jaxlearn.core.status import Info, Status, flag, worst
+from jaxlearn.core.status import Info, Status, flag, is_failure, worst
 from jaxlearn.kernels.base import Kernel, kernel_field
 from jaxlearn.kernels.expansion import Expansion
 from jaxlearn.kernels.stationary import RBF
@@ -83,7 +83,7 @@ class Spaces(Module):
         """The fields of a `VersionSpaceModel`."""
         expansion, bias, tail = self.store(planes)
         status = worst(info.status, planes.status)
-        lost = ~Info(status, info.n_iter).failed & ~jnp.all(jnp.isfinite(bias))
+        lost = ~is_failure(status) & ~jnp.all(jnp.isfinite(bias))
         info = info.replace(status=worst(status, flag(Status.OVERFLOW, lost)))
         bias = jnp.where(info.failed, jnp.nan, bias)
         present = self.data.class_totals > 0
