@@ -1,12 +1,29 @@
 """Classical machine learning as pure JAX functions, with jit, vmap and grad through every fit."""
 
-from jaxlearn import kernels, plot, solvers
+from jaxlearn import kernels, metrics, plot, solvers
 from jaxlearn.compose.calibrated import Calibrated, CalibratedModel
 from jaxlearn.compose.multiclass import OneVsOne, OneVsOneModel, OneVsRest, OneVsRestModel
+from jaxlearn.compose.pipeline import Pipeline, PipelineModel
 from jaxlearn.core.iterative import State
 from jaxlearn.core.module import NON_NEGATIVE, POSITIVE, REAL, setting, static
 from jaxlearn.core.settings import combine, from_log, partition, to_log
 from jaxlearn.core.status import ConvergenceWarning, Info, Status
+from jaxlearn.preprocessing.encoder import EncoderModel, OneHotEncoder
+from jaxlearn.preprocessing.imputer import ImputerModel, SimpleImputer
+from jaxlearn.preprocessing.outliers import OutlierScreen, OutlierScreenModel
+from jaxlearn.preprocessing.scalers import (
+    MinMaxScaler,
+    MinMaxScalerModel,
+    RobustScaler,
+    ScalerModel,
+    StandardScaler,
+    StandardScalerModel,
+)
+from jaxlearn.preprocessing.select import SelectKBest, SelectorModel
+from jaxlearn.selection.cross_validation import cross_validate
+from jaxlearn.selection.grid import FitFailedWarning, GridResult, grid_search
+from jaxlearn.selection.splits import train_test_split
+from jaxlearn.selection.tuning import TuneResult, tune
 from jaxlearn.svm.least_squares import LSSVC, KernelRidge
 from jaxlearn.svm.one_class import OneClassModel, OneClassSVM
 from jaxlearn.svm.svc import SVC, SVCModel
@@ -40,30 +57,54 @@ __all__ = [
     "ConvergenceWarning",
     "DirectBayesPointMachine",
     "DirectSVM",
+    "EncoderModel",
+    "FitFailedWarning",
+    "GridResult",
+    "ImputerModel",
     "Info",
     "KernelPerceptron",
     "KernelRidge",
+    "MinMaxScaler",
+    "MinMaxScalerModel",
     "OneClassModel",
     "OneClassSVM",
+    "OneHotEncoder",
     "OneVsOne",
     "OneVsOneModel",
     "OneVsRest",
     "OneVsRestModel",
+    "OutlierScreen",
+    "OutlierScreenModel",
     "PCenterMachine",
+    "Pipeline",
+    "PipelineModel",
+    "RobustScaler",
     "SVCModel",
     "SVRModel",
+    "ScalerModel",
+    "SelectKBest",
+    "SelectorModel",
+    "SimpleImputer",
     "SparseSVM",
+    "StandardScaler",
+    "StandardScalerModel",
     "State",
     "Status",
+    "TuneResult",
     "VersionSpaceModel",
     "VotedModel",
     "combine",
+    "cross_validate",
     "from_log",
+    "grid_search",
     "kernels",
+    "metrics",
     "partition",
     "plot",
     "setting",
     "solvers",
     "static",
     "to_log",
+    "train_test_split",
+    "tune",
 ]

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxlearn as jl
-from jaxlearn.core.learner import Classifier, Learner
+from jaxlearn.core.learner import Learner
 from jaxlearn.core.model import RegressorModel
+from jaxlearn.core.transformer import Transformer
 from tests.support import (
     problem,
 )
@@ -32,13 +33,22 @@ EXCEPTIONS = {
 N, KEY = 48, jax.random.key(0)
 # Two fits of the same problem stop at different points within the tolerance, which is 1e-5 here.
 AGREEMENT = 5e-4
+NOT_TRIVIAL = {
+    "SelectKBest": {"k": 2},
+    "OneHotEncoder": {"columns": [2]},
+    "OutlierScreen": {"threshold": 0.51},
+}
 
 
 def build(kind, tol=1e-5):
-    """A learner with default settings, and a `tol` of at most this. A wrapper wraps an SVC."""
+    """A learner with default settings, and a `tol` of at most this. Others wrap an SVC."""
     fields = {field.name: field.default for field in dataclasses.fields(kind)}
+    if kind is jl.Pipeline:
+        return kind(jl.StandardScaler(), build(jl.SVC, tol))
+    if "learner" in fields:
+        return kind(build(jl.SVC, tol))
     options = {"tol": min(tol, fields["tol"])} if "tol" in fields else {}
-    return kind(build(jl.SVC, tol)) if "learner" in fields else kind(**options)
+    return kind(**options, **NOT_TRIVIAL.get(kind.__name__, {}))
 
 
 @dataclasses.dataclass
@@ -47,26 +57,41 @@ class Subject:
 
     def __post_init__(self):
         self.kind = LEARNERS[self.name]
-        self.classifies = issubclass(self.kind, Classifier)
+        self.classifies = build(self.kind)._classifies
+        self.transforms = issubclass(self.kind, Transformer)
+        self.labelled = self.classifies or hasattr(build(self.kind), "classes")
         self.X, self.y = self.data(0)
         self.X_new = self.data(1)[0][:20]
         self.ones = np.ones(N, np.float32)
         self.learner = self.build()
+        self.has_settings = bool(jax.tree.leaves(jl.partition(self.learner)[0]))
 
     def build(self, tol=1e-5):
+        """A learner that needs no look at the values of X or y."""
         learner = build(self.kind, tol)
-        return learner.replace(classes=3) if self.classifies else learner
+        if self.kind is jl.OneHotEncoder:
+            return learner.replace(categories=[[0, 1, 2]])
+        return learner.replace(classes=3) if self.labelled else learner
 
     def data(self, seed, n=N):
-        return problem(n, 3 if self.classifies else 0, seed)
+        X, y = problem(n, 3 if self.labelled else 0, seed)
+        if self.kind is jl.OneHotEncoder:
+            X[:, 2] = np.digitize(X[:, 2], [-0.5, 0.5])
+        return X, y
 
     def plain(self, X=None, y=None, weight=None, learner=None):
         X, y = self.X if X is None else X, self.y if y is None else y
         return (learner or self.learner).fit(X, y, sample_weight=weight, key=KEY)
 
     def scores(self, model, X=None):
-        method = model.predict if isinstance(model, RegressorModel) else model.decision_function
-        return method(self.X_new if X is None else X)
+        X = self.X_new if X is None else X
+        if self.kind is jl.OutlierScreen:
+            return model.transform(X) * model.weights(X)[..., None]
+        if self.kind is jl.SimpleImputer:
+            return model.transform(jnp.where(np.eye(*X.shape, dtype=bool), np.nan, X))
+        if self.transforms:
+            return model.transform(X)
+        return model.predict(X) if isinstance(model, RegressorModel) else model.decision_function(X)
 
 
 def fit(learner, X, y, weight, key=KEY):

@@ -14,8 +14,9 @@ import pytest
 import jaxlearn as jl
 from benchmarks.__main__ import FAMILIES
 from jaxlearn.core.iterative import IterativeLearner
-from jaxlearn.core.learner import Classifier, Learner
+from jaxlearn.core.learner import Learner
 from jaxlearn.core.model import RegressorModel
+from jaxlearn.core.transformer import Transformer
 from tests.subjects import (
     AGREEMENT,
     DOCS,
@@ -50,7 +51,8 @@ def only(condition):
     return pytest.mark.parametrize("subject", names, indirect=True)
 
 
-classifiers = only(lambda _, kind: issubclass(kind, Classifier))
+classifiers = only(lambda _, kind: build(kind)._classifies)
+predictors = only(lambda _, kind: not issubclass(kind, Transformer))
 iterative = only(lambda _, kind: issubclass(kind, IterativeLearner))
 
 
@@ -80,7 +82,8 @@ def test_01_learners_and_models_are_immutable_pytrees(subject):
         with pytest.raises(dataclasses.FrozenInstanceError):
             setattr(tree, dataclasses.fields(tree)[0].name, None)
     assert all(isinstance(leaf, float) for leaf in jax.tree.leaves(learner))
-    assert_close(jax.jit(model.predict)(subject.X_new), model.predict(subject.X_new), 1e-5)
+    method = model.transform if subject.transforms else model.predict
+    assert_close(jax.jit(method)(subject.X_new), method(subject.X_new), 1e-5)
 
 
 def test_01_trainable_leaves_go_to_log_space_and_back(subject):
@@ -89,7 +92,7 @@ def test_01_trainable_leaves_go_to_log_space_and_back(subject):
         paths = [
             jax.tree_util.keystr(p) for p, _ in jax.tree.leaves_with_path(jl.partition(tree)[0])
         ]
-        assert paths
+        assert paths or subject.transforms
         assert not any(".tol" in path or ".info" in path for path in paths)
     back = jl.from_log(jl.to_log(learner))
     assert_close(jax.tree.leaves(back), jax.tree.leaves(learner), rtol=1e-6)
@@ -103,7 +106,7 @@ def test_02_one_signature_and_the_same_key_gives_the_same_model(subject):
     assert_close(subject.scores(subject.plain()), subject.scores(subject.plain()))
 
 
-@iterative
+@only(lambda name, kind: "warm_start" in inspect.signature(kind.fit).parameters)
 def test_02_a_warm_start_saves_steps_and_keeps_the_answer(subject):
     cold = subject.plain()
     if (subject.name, 2) not in EXCEPTIONS:
@@ -162,7 +165,7 @@ def test_04_weights_are_counts(subject):
     assert_close(subject.scores(subject.plain(weight=weight)), expected, AGREEMENT)
     for padding in (np.nan, np.inf, 1e30, 0.0):
         X = np.where(weight[:, None] > 0, subject.X, np.float32(padding))
-        y = np.where(weight > 0, subject.y, -7 if subject.classifies else np.float32(padding))
+        y = np.where(weight > 0, subject.y, -7 if subject.labelled else np.float32(padding))
         assert_close(subject.scores(subject.plain(X, y, weight)), expected, AGREEMENT)
 
 
@@ -179,6 +182,8 @@ def differentiable_problem(subject, tol):
         rng.normal(size=subject.X.shape)[rows],
         rng.normal(size=N),
     )
+    if subject.kind is jl.OneHotEncoder:
+        full[1][:, 2] = 0
     zero = jax.tree.map(np.zeros_like, full)
     directions = [(*zero[:i], full[i], *zero[i + 1 :]) for i in range(3)]
 
@@ -194,8 +199,10 @@ def test_05_gradients_equal_finite_differences(subject):
     with jax.enable_x64(True):
         loss, point, directions = differentiable_problem(subject, 1e-11)
         expected = [central_difference(loss, point, direction) for direction in directions]
-        # These two answer to the weights only by jumps.
-        still = [False, False, subject.name in ("KernelPerceptron", "SparseSVM")]
+        # These answer to the rows, or to the weights, only by jumps.
+        by_rows = subject.name in ("OneHotEncoder", "SelectKBest", "OutlierScreen")
+        by_weights = subject.name in ("KernelPerceptron", "SparseSVM", "MinMaxScaler")
+        still = [subject.transforms, by_rows, by_rows or by_weights]
         assert (np.abs(expected) < 1e-3).tolist() == still
         expected = np.where(still, 0, expected)
 
@@ -257,6 +264,7 @@ def test_06_a_binary_score_is_positive_for_the_second_class(subject):
     assert np.mean(model.predict(subject.X) == y) > 0.8
 
 
+@predictors
 def test_07_a_plain_call_trims_spare_capacity(subject):
     X, y = subject.data(0, n=500)
     weight = np.arange(500) < 100
@@ -275,7 +283,6 @@ def spoiled(array, value):
 def test_08_a_plain_call_names_the_cause(subject):
     X, y, ones = subject.X, subject.y, subject.ones
     faults = [
-        ("NaN in column 1", {"X": spoiled(X, np.nan)}),
         ("infinity", {"X": spoiled(X, -np.inf)}),
         ("no rows", {"X": X[:0], "y": y[:0]}),
         ("2-D", {"X": X[:, 0]}),
@@ -283,32 +290,45 @@ def test_08_a_plain_call_names_the_cause(subject):
         ("NaN", {"weight": spoiled(ones, np.nan)}),
         ("every sample_weight is zero", {"weight": 0 * ones}),
         ("Mismatched lengths", {"weight": ones[1:]}),
-        ("must be", {"learner": scaled(subject.learner, -1.0)}),
-        ("must be", {"learner": scaled(subject.learner, np.nan)}),
     ]
-    if subject.classifies or isinstance(subject.plain(), RegressorModel):
+    hole = np.inf if subject.learner._takes_gaps else np.nan
+    faults += [("(NaN|infinity.*) in column 1", {"X": spoiled(X, hole)})]
+    if subject.has_settings:
+        faults += [("must be", {"learner": scaled(subject.learner, np.nan)})]
+    if not subject.transforms:
+        faults += [("must be", {"learner": scaled(subject.learner, -1.0)})]
+    if subject.labelled or isinstance(subject.plain(), RegressorModel):
         faults += [("Mismatched lengths", {"y": y[1:]}), ("NaN", {"y": spoiled(y, np.nan)})]
-    if subject.classifies:
+    if subject.labelled:
         faults += [("one class", {"y": 0 * y}), ("one class", {"weight": y == 1})]
     for message, arguments in faults:
         with pytest.raises(ValueError, match=message):
             subject.plain(**arguments)
     model = subject.plain()
-    for message, bad in (("2 features", X[:, :2]), ("NaN", spoiled(subject.X_new, np.nan))):
+    for message, bad in (
+        ("2 features", X[:, :2]),
+        ("NaN|infinity", spoiled(subject.X_new[::-1], hole)[::-1]),
+    ):
         with pytest.raises(ValueError, match=message):
             subject.scores(model, bad)
     with pytest.raises(TypeError, match="fit returns the model"):
         subject.learner.predict(X)
 
 
-@pytest.mark.parametrize("status", ["NAN_IN_X", "BAD_WEIGHT", "BAD_SETTING"])
-def test_08_a_bad_member_is_flagged_and_spares_the_others(subject, status):
+def test_08_a_bad_member_is_flagged_and_spares_the_others(subject):
+    faults = {"BAD_WEIGHT": (3, spoiled(subject.ones, -1))}
+    if subject.learner._takes_gaps:
+        faults["INFINITY_IN_X"] = (1, spoiled(subject.X, np.inf))
+    else:
+        faults["NAN_IN_X"] = (1, spoiled(subject.X, np.nan))
+    if subject.has_settings:
+        faults["BAD_SETTING"] = (0, scaled(subject.learner, np.nan if subject.transforms else -1.0))
+    for status, (position, value) in faults.items():
+        check_bad_member(subject, status, position, value)
+
+
+def check_bad_member(subject, status, position, value):
     good = [scaled(subject.learner, 1.0), subject.X, subject.y, subject.ones, KEY]
-    position, value = {
-        "NAN_IN_X": (1, spoiled(subject.X, np.nan)),
-        "BAD_WEIGHT": (3, spoiled(subject.ones, -1)),
-        "BAD_SETTING": (0, scaled(subject.learner, -1.0)),
-    }[status]
     bad = [*good[:position], value, *good[position + 1 :]]
     models = fit_batch(*stack([good, bad, good]))
     assert models.info.status.tolist() == [0, jl.Status[status], 0]
@@ -333,7 +353,7 @@ def test_09_float32_gives_the_float64_answer_or_an_error(subject):
         "duplicates": lambda rows: rows.round(),
     }
     # Two classes, because votes among more would jump wherever a score is next to 0.
-    y = subject.y > 0 if subject.classifies else subject.y
+    y = subject.y > 0 if subject.labelled else subject.y
     single, double = (build(subject.kind, tol) for tol in (1e-5, 1e-9))
     answered = set()
     for name, change in hard.items():
@@ -346,7 +366,8 @@ def test_09_float32_gives_the_float64_answer_or_an_error(subject):
         with jax.enable_x64(True):
             expected = subject.scores(subject.plain(train, y, learner=double), test)
         assert expected.dtype == np.float64
-        assert_close(actual, expected, 5e-3)
+        # A transformer's outputs may be in the units of X.
+        assert_close(actual, expected, 5e-3, rtol=1e-6 * subject.transforms)
         answered.add(name)
     # A kernel of inner products has reason to refuse most of these. The constant column shrinks
     # the default gamma until the scores barely vary, which leaves too few digits to calibrate.
@@ -387,7 +408,7 @@ def test_11_lowers_for_every_platform_at_full_precision_without_the_host(subject
     assert "callback" not in text
     assert ("xf64>" in text) == ((subject.name, 11) in EXCEPTIONS)
     products = re.findall(r"stablehlo\.dot_general.*", text)
-    assert products
+    assert products or subject.transforms
     assert all("HIGHEST" in product for product in products)
 
 

@@ -4,7 +4,18 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["core", "kernels", "solvers", "svm", "version_space", "compose", "plot"]
+LAYERS = [
+    "core",
+    "kernels",
+    "solvers",
+    "svm",
+    "version_space",
+    "preprocessing",
+    "metrics",
+    "compose",
+    "selection",
+    "plot",
+]
 
 
 def test_imports_run_one_way():

@@ -6,11 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.compose.platt import fit_sigmoid
-from jaxlearn.compose.wrapper import Wrapper, joint_info, part_keys
+from jaxlearn.compose.wrapper import Wrapper, joint_info
 from jaxlearn.core.data import Data
+from jaxlearn.core.keys import Key, split_key
 from jaxlearn.core.learner import fit_traced
 from jaxlearn.core.masks import unpermute
 from jaxlearn.core.model import ClassifierModel
@@ -111,7 +112,7 @@ class Calibrated(Wrapper[CalibratedModel]):
     def __check_init__(self) -> None:
         require_count("cv", self.cv, least=2)
 
-    def _fit(self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]) -> CalibratedModel:
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> CalibratedModel:
         fold, spare = _deal_folds(data, self.cv, self._is_precomputed)
 
         def fit_fold(scores: Array, item: tuple[Array, Any]) -> tuple[Array, ClassifierModel]:
@@ -125,7 +126,7 @@ class Calibrated(Wrapper[CalibratedModel]):
         folds = jnp.arange(self.cv + 1)
         classes = jnp.arange(int(data.n_classes == 2), data.n_classes)
         blank = jnp.zeros((len(fold), len(classes)), data.X.dtype)
-        scores, models = lax.scan(fit_fold, blank, (folds, part_keys(key, len(folds))))
+        scores, models = lax.scan(fit_fold, blank, (folds, split_key(key, len(folds))))
         slope, shift = jax.vmap(fit_sigmoid, (1, 0, None))(
             scores, classes[:, None] == data.y[None], data.weight
         )

@@ -1,15 +1,17 @@
 """Any number of classes from a classifier of two."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxlearn.compose.wrapper import Wrapper, joint_info, part_keys, weigh_classes
+from jaxlearn.compose.wrapper import Wrapper, joint_info, weigh_classes
 from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import map_blocks, take
 from jaxlearn.core.data import Data
+from jaxlearn.core.keys import Key, split_key
 from jaxlearn.core.learner import Fitted, fit_traced
 from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.status import Status, flag, is_failure, worst
@@ -33,9 +35,12 @@ class _ReducedModel(ClassifierModel):
     def _combine(self, scores: Float[Array, "parts n"]) -> Float[Array, "n k"]: ...
 
     def _decision_function(self, X: Array) -> Array:
+        return self._map_scores(X, self._combine)
+
+    def _map_scores(self, X: Array, combine: Callable[[Array], Array]) -> Array:
         def score(rows: Array) -> Array:
             scores = map_members(lambda model: model._class_scores(rows), self.models)
-            return scores[0] if len(self.present) == 2 else self._combine(scores)
+            return scores[0] if len(self.present) == 2 else combine(scores)
 
         return map_blocks(score, X, max(1, _SCORES_PER_BLOCK // len(self.models.info.status)))
 
@@ -49,6 +54,9 @@ class OneVsOneModel(_ReducedModel):
     def _combine(self, scores: Array) -> Array:
         return pairs.tally(-scores, self.present)
 
+    def _smooth_scores(self, X: Array) -> Array:
+        return self._map_scores(X, lambda scores: pairs.least_margins(-scores, self.present))
+
 
 class OneVsRestModel(_ReducedModel):
     """A fitted `OneVsRest`. Its `models` are stacked by class; two classes need only one."""
@@ -57,6 +65,11 @@ class OneVsRestModel(_ReducedModel):
         present = self.present[:, None]
         lowest = jnp.min(jnp.where(present, scores, jnp.inf), axis=0, keepdims=True)
         return jnp.where(present, scores, lowest - 1).T
+
+
+def _two_classes(whole: Data, X: Array, second: Bool[Array, " n"], weight: Array) -> Data:
+    part = Data.labelled(X, second.astype(jnp.int32), weight, 2)
+    return part.replace(n_categories=whole.n_categories)
 
 
 class _Reduction(Wrapper[Fitted]):
@@ -90,7 +103,7 @@ class OneVsOne(_Reduction[OneVsOneModel]):
         array([-1,  3,  7])
     """
 
-    def _fit(self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]) -> OneVsOneModel:
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> OneVsOneModel:
         learner, data = self._binary(data, fault)
         split = pairs.in_row_order(pairs.split_into_pairs(data), data.weight)
 
@@ -105,11 +118,11 @@ class OneVsOne(_Reduction[OneVsOneModel]):
             else:
                 X, y, weight = take((data.X, data.y, data.weight), pair.rows)
                 weight *= jnp.arange(len(weight)) < pair.size
-            part = Data.labelled(X, (y == higher).astype(jnp.int32), weight, 2)
+            part = _two_classes(data, X, y == higher, weight)
             return fit_traced(learner, part, own_key)
 
         classes = tuple(map(jnp.asarray, pairs.class_pairs(data.n_classes)))
-        models = map_members(fit_pair, (split, classes, part_keys(key, len(split.size))))
+        models = map_members(fit_pair, (split, classes, split_key(key, len(split.size))))
         present = data.class_totals > 0
         return OneVsOneModel(**self._parts(models, present, pairs.is_contested(present), fault))
 
@@ -130,14 +143,14 @@ class OneVsRest(_Reduction[OneVsRestModel]):
         (1, 3)
     """
 
-    def _fit(self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]) -> OneVsRestModel:
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> OneVsRestModel:
         learner, data = self._binary(data, fault)
 
         def fit_class(item: tuple[Array, Any]) -> ClassifierModel:
-            own = (data.y == item[0]).astype(jnp.int32)
-            return fit_traced(learner, Data.labelled(data.X, own, data.weight, 2), item[1])
+            part = _two_classes(data, data.X, data.y == item[0], data.weight)
+            return fit_traced(learner, part, item[1])
 
         classes = jnp.arange(int(data.n_classes == 2), data.n_classes)
-        models = map_members(fit_class, (classes, part_keys(key, len(classes))))
+        models = map_members(fit_class, (classes, split_key(key, len(classes))))
         present = data.class_totals > 0
         return OneVsRestModel(**self._parts(models, present, present[classes], fault))

@@ -3,18 +3,20 @@
 from typing import Any, Self
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, PRNGKeyArray
+from jaxtyping import Array, Bool
 
+from jaxlearn.core.categories import Coding
+from jaxlearn.core.data import Data
+from jaxlearn.core.keys import Key
 from jaxlearn.core.labels import Labels
-from jaxlearn.core.learner import Classifier, Fitted
+from jaxlearn.core.learner import Classifier, Fitted, Learner
 from jaxlearn.core.module import Keyword
 from jaxlearn.core.status import Info, worst
 
 
 def _require_classifier(learner: Any) -> Any:
-    if not isinstance(learner, Classifier):
+    if not (isinstance(learner, Learner) and learner._classifies):
         raise ValueError(f"learner must be an unfitted classifier, such as SVC(); got {learner!r}.")
     return learner
 
@@ -27,8 +29,8 @@ class Wrapper(Classifier[Fitted]):
     def _declared_classes(self) -> tuple[Any, ...] | None:
         return self.classes or self.learner._declared_classes()
 
-    def _resolve(self, X: Array, weight: Array) -> Self:
-        return self.replace(learner=self.learner._resolve(X, weight))
+    def _resolve(self, data: Data, key: Key) -> Self:
+        return self.replace(learner=self.learner._resolve(data, key))
 
     def _on_indices(self, labels: Labels) -> Self:
         return super()._on_indices(labels).replace(learner=self.learner._on_indices(labels))
@@ -36,6 +38,13 @@ class Wrapper(Classifier[Fitted]):
     @property
     def _is_precomputed(self) -> bool:
         return self.learner._is_precomputed
+
+    @property
+    def _takes_gaps(self) -> bool:
+        return self.learner._takes_gaps
+
+    def _coding(self, X: Any, sample_weight: Any) -> Coding | None:
+        return self.learner._coding(X, sample_weight)
 
     @property
     def _few_rows(self) -> int:
@@ -55,11 +64,6 @@ def weigh_classes(learner: Classifier, y: Array, weight: Array) -> tuple[Classif
     if isinstance(learner.class_weight, Keyword | None):
         return learner, weight
     return learner.replace(class_weight=None), weight * learner.class_weight[y]
-
-
-def part_keys(key: PRNGKeyArray | None, count: int) -> PRNGKeyArray | None:
-    """A key for each part, if there is one to split."""
-    return None if key is None else jax.random.split(key, count)
 
 
 def joint_info(parts: Info, needed: Bool[Array, " parts"]) -> Info:

@@ -25,6 +25,8 @@ class Data(Module):
         n_classes: The number of classes, or 0 if `y` is no class index.
         by_class: The stable order that sorts the rows by class.
         pair_size: A bound on the rows of any two classes together.
+        n_categories: If some columns hold codes of categories, their number for each column, with
+            0 for a column of numbers.
     """
 
     X: Float[Array, "n d"]
@@ -33,6 +35,7 @@ class Data(Module):
     by_class: Any = None
     n_classes: int = static(default=0)
     pair_size: int = static(default=0)
+    n_categories: tuple[int, ...] = static(default=())
 
     @classmethod
     def labelled(cls, X: Any, index: Any, weight: Any, n_classes: int, few_rows: int = 0) -> "Data":
@@ -57,13 +60,13 @@ class Data(Module):
         return jnp.zeros(self.n_classes, self.weight.dtype).at[self.y].add(self.weight)
 
 
-def screened_rows(X: Any, sample_weight: Any, precomputed: bool) -> tuple[Array, Array]:
+def screened_rows(X: Any, sample_weight: Any, precomputed: bool) -> Data:
     """The user's rows and weights, ready to take defaults from. Concrete faults are raised."""
     X = as_matrix(X, training=True)
     data, fault = screen(Data(X, None, as_weights(sample_weight, X)), precomputed)
     if not is_traced(fault):
         report(fault, stacklevel=3)
-    return data.X, data.weight
+    return data
 
 
 def _pair_size(sizes: np.ndarray, few_rows: int) -> int:
@@ -77,11 +80,14 @@ def _pair_size(sizes: np.ndarray, few_rows: int) -> int:
     return min(n, math.ceil(size))
 
 
-@jax.jit(static_argnames="precomputed")
-def screen(data: Data, precomputed: bool = False) -> tuple[Data, Int[Array, ""]]:
+@jax.jit(static_argnames=("precomputed", "gaps"))
+def screen(
+    data: Data, precomputed: bool = False, gaps: bool = False
+) -> tuple[Data, Int[Array, ""]]:
     """Find what is wrong with `data`, and make its absent and faulty rows harmless.
 
-    If X is a `precomputed` kernel matrix, its columns stand for the rows too.
+    If X is a `precomputed` kernel matrix, its columns stand for the rows too. With `gaps`, NaN in
+    X is no fault.
     """
     X, y, weight = lax.stop_gradient((data.X, data.y, data.weight))
     usable = (weight >= 0) & (weight < jnp.inf)
@@ -92,6 +98,8 @@ def screen(data: Data, precomputed: bool = False) -> tuple[Data, Int[Array, ""]]
         X = lax.stop_gradient(data.X)
         used = jnp.where(present[:, None] & present[None], X, 0)
         lopsided = jnp.max(jnp.abs(used - used.T)) > 0.01 * jnp.max(jnp.abs(used))
+    if gaps:
+        X = jnp.where(jnp.isnan(X), 0, X)
     size = jnp.sum(jnp.abs(X), axis=1)
     faults = [
         flag(Status.ASYMMETRIC, lopsided),

@@ -1,11 +1,8 @@
 """The one loop driver: caps, exits on NaN, histories, and the chunks of a plain call."""
 
 import abc
-import contextlib
-import os
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -15,6 +12,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.batching import map_members, one_by_one_on_cpu
+from jaxlearn.core.host import count_lanes, progress_bar, threads
 from jaxlearn.core.status import Info, Status, flag, is_failure, worst
 
 _HISTORY = 32
@@ -118,23 +116,12 @@ def advance(task: Task, runs: Runs, n_steps: Any) -> Runs:
     return _advance(*lax.stop_gradient((task, runs)), jnp.broadcast_to(n_steps, runs.n_steps.shape))
 
 
-def _count_lanes(runs: Runs) -> int:
-    """Steps of many tiny operations leave the other CPU cores idle, so runs share them out."""
-    if any(device.platform != "cpu" for device in runs.n_steps.devices()):
-        return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(len(runs.n_steps), cores or 1, 8)
-
-
 def _advance_in_lanes(task: Task, runs: Runs, n_steps: int, lanes: int) -> Runs:
     lane_of = np.arange(len(runs.n_steps)) % lanes
-    # These settings belong to a thread, and a new one would not inherit them.
-    x64, device = jax.enable_x64.value, jax.default_device.value
 
     def drive(lane: int) -> Runs:
         allowed = np.where(lane_of == lane, n_steps, 0).astype(np.int32)
-        with jax.enable_x64(x64), jax.default_device(device):
-            return jax.block_until_ready(advance(task, runs, allowed))
+        return jax.block_until_ready(advance(task, runs, allowed))
 
     def merge(*versions: Array) -> Array:
         merged = np.array(versions[0])
@@ -144,19 +131,15 @@ def _advance_in_lanes(task: Task, runs: Runs, n_steps: int, lanes: int) -> Runs:
 
     if lanes == 1:
         return drive(0)
-    with ThreadPoolExecutor(lanes) as pool:
-        return jax.tree.map(merge, *pool.map(drive, range(lanes)))
+    with threads(lanes) as submit:
+        pending = [submit(drive, lane) for lane in range(lanes)]
+        return jax.tree.map(merge, *(own.result() for own in pending))
 
 
 def run_in_chunks(task: Task, runs: Runs, progress: str | None) -> Runs:
     """Finish concrete runs a fraction of a second at a time, which lets Ctrl-C and a bar work."""
-    lanes, n_steps = _count_lanes(runs), 1
-    with contextlib.ExitStack() as stack:
-        bar = None
-        if progress is not None:
-            from tqdm.auto import tqdm
-
-            bar = stack.enter_context(tqdm(desc=progress))
+    lanes, n_steps = min(len(runs.n_steps), count_lanes(runs.n_steps)), 1
+    with progress_bar(progress) as bar:
         while np.any(np.asarray(runs.now.status) == Status.RUNNING):
             began = time.perf_counter()
             runs = _advance_in_lanes(task, runs, n_steps, lanes)

@@ -18,7 +18,8 @@ Names = tuple[str, ...] | None
 _TOLERATED_ROUNDING = 1e-3
 
 
-def _as_frame(X: Any) -> Any:
+def as_frame(X: Any) -> Any:
+    """`X` as a narwhals frame, or None if it is no data frame."""
     if isinstance(X, np.ndarray | jax.Array):
         return None
     frame = nw.from_native(X, pass_through=True)
@@ -29,18 +30,24 @@ def _as_frame(X: Any) -> Any:
 
 def column_names(X: Any) -> Names:
     """The names of a data frame's columns, if they are all strings."""
-    frame = _as_frame(X)
+    frame = as_frame(X)
     if frame is None or not all(isinstance(name, str) for name in frame.columns):
         return None
     return tuple(frame.columns)
 
 
-def _frame_values(frame: Any, expected: Names) -> np.ndarray:
+def in_order(frame: Any, expected: Names) -> Any:
+    """The columns of `frame` that a model was fitted on."""
     if expected is not None and all(isinstance(name, str) for name in frame.columns):
         if missing := [name for name in expected if name not in frame.columns]:
             raise ValueError(f"X lacks the columns {missing}, which the model was fitted on.")
-        frame = frame[list(expected)]
-    columns = [_numbers(column, f"Column {column.name!r}") for column in frame.iter_columns()]
+        return frame[list(expected)]
+    return frame
+
+
+def _frame_values(frame: Any, expected: Names) -> np.ndarray:
+    frame = in_order(frame, expected)
+    columns = [as_numbers(column, f"Column {column.name!r}") for column in frame.iter_columns()]
     return np.array(columns).T if columns else np.empty((len(frame), 0))
 
 
@@ -59,7 +66,7 @@ def series_values(values: Any) -> np.ndarray:
     return np.where(held.is_null().to_numpy(), None, array) if array.dtype == object else array  # type: ignore
 
 
-def _numbers(values: Any, name: str) -> Any:
+def as_numbers(values: Any, name: str) -> Any:
     """`values` as an array of real numbers, still in their own dtype."""
     sparse = sys.modules.get("scipy.sparse")
     if sparse is not None and sparse.issparse(values):
@@ -80,7 +87,7 @@ def _numbers(values: Any, name: str) -> Any:
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"{name} holds text or other values that are not numbers ({error}). Encode them "
-                "as numbers, or drop them."
+                "as numbers, with a OneHotEncoder in a Pipeline, or drop them."
             ) from error
     return array
 
@@ -94,7 +101,8 @@ def _cast(array: Any, dtype: Any) -> Any:
         return np.asarray(array, dtype)
 
 
-def _label_column(name: str, column: int, names: Names) -> str:
+def label_column(name: str, column: int, names: Names) -> str:
+    """What to call a column in an error."""
     return f"column {names[column]!r} of {name}" if names else f"column {column} of {name}"
 
 
@@ -118,9 +126,22 @@ def _require_resolution(exact: Any, rounded: Any, name: str, names: Names) -> No
             if error.max() > _TOLERATED_ROUNDING * values.std():
                 raise ValueError(
                     f"float32 lacks the precision to tell apart the values in "
-                    f"{_label_column(name, int(column), names)}. Centre and rescale it, or enable "
+                    f"{label_column(name, int(column), names)}. Centre and rescale it, or enable "
                     "float64 with jax.config.update('jax_enable_x64', True)."
                 )
+
+
+def require_table(shape: tuple[int, ...], name: str) -> None:
+    """Raise unless `shape` has rows and columns."""
+    if shape[:1] == (0,):
+        raise ValueError(f"{name} is empty: it has no rows.")
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be 2-D, with shape (rows, features), but has shape {shape}. Use "
+            "reshape(-1, 1) for one feature or reshape(1, -1) for one row."
+        )
+    if shape[1] == 0:
+        raise ValueError(f"{name} has no features.")
 
 
 def as_matrix(
@@ -135,17 +156,9 @@ def as_matrix(
         names: The columns to pick from a frame, in order.
         training: Whether to refuse values that `dtype` would blur.
     """
-    frame = _as_frame(X)
-    exact = _numbers(X, name) if frame is None else _frame_values(frame, names)
-    if exact.ndim > 0 and len(exact) == 0:
-        raise ValueError(f"{name} is empty: it has no rows.")
-    if exact.ndim != 2:
-        raise ValueError(
-            f"{name} must be 2-D, with shape (rows, features), but has shape {exact.shape}. Use "
-            "reshape(-1, 1) for one feature or reshape(1, -1) for one row."
-        )
-    if exact.shape[1] == 0:
-        raise ValueError(f"{name} has no features.")
+    frame = as_frame(X)
+    exact = as_numbers(X, name) if frame is None else _frame_values(frame, names)
+    require_table(exact.shape, name)
     rounded = _cast(exact, dtype)
     if training:
         _require_resolution(exact, rounded, name, names)
@@ -167,7 +180,7 @@ def as_targets(y: Any, X: Matrix, *, columns: bool = False) -> Any:
     """Real targets for the rows of `X`. A single column is a vector."""
     if y is None:
         raise ValueError("This learner needs targets: call fit(X, y).")
-    exact = per_row(_numbers(y, "y"), "y", len(X), columns=columns)
+    exact = per_row(as_numbers(y, "y"), "y", len(X), columns=columns)
     rounded = _cast(exact, X.dtype)
     _require_resolution(exact, rounded, "y", None)
     return rounded
@@ -177,18 +190,18 @@ def as_weights(sample_weight: Any, X: Matrix) -> Any:
     """A weight for each row of `X`: 1 by default."""
     if sample_weight is None:
         return np.ones(len(X), X.dtype)
-    weight = _cast(_numbers(sample_weight, "sample_weight"), X.dtype)
+    weight = _cast(as_numbers(sample_weight, "sample_weight"), X.dtype)
     return per_row(weight, "sample_weight", len(X))
 
 
-def require_finite(X: Matrix, name: str, names: Names = None) -> None:
-    """Raise, naming the first column of a concrete matrix that has NaN or infinity."""
-    X = np.asarray(X)
+def require_finite(X: Matrix, name: str, names: Names = None, gaps: bool = False) -> None:
+    """Raise, naming the first column of a concrete matrix with infinity, or NaN unless `gaps`."""
+    X = np.where(np.isnan(X), 0, X) if gaps else np.asarray(X)
     if np.isfinite(X).all():
         return
-    gaps = np.isnan(X)
-    column = int(np.argmax((gaps if gaps.any() else np.isinf(X)).any(axis=0)))
-    where = _label_column(name, column, names)
-    if gaps.any():
-        raise ValueError(f"There is NaN in {where}. Drop or impute the missing values.")
+    missing = np.isnan(X)
+    column = int(np.argmax((missing if missing.any() else np.isinf(X)).any(axis=0)))
+    where = label_column(name, column, names)
+    if missing.any():
+        raise ValueError(f"There is NaN in {where}. Drop those rows, or use a SimpleImputer.")
     raise ValueError(f"There is infinity, or a value too large for {X.dtype}, in {where}.")

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Int
 
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import UNLIMITED, Iterate, Runs, advance, run_in_chunks
+from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import Call, Fitted, Learner, Schema, explain, present, stamp
 from jaxlearn.core.module import Module, is_traced, static
 from jaxlearn.core.status import Info
@@ -19,6 +20,7 @@ class State(Module):
     """A fit in progress."""
 
     runs: Runs
+    key: Key
     schema: Schema = static()
     shape: tuple[int, ...] = static()
 
@@ -39,7 +41,7 @@ class IterativeLearner(Learner[Fitted]):
         """What the steps read. Gradients reach the model through it, and never through steps."""
 
     @abc.abstractmethod
-    def _start(self, task: Any, key: PRNGKeyArray | None, warm: Any) -> Iterate:
+    def _start(self, task: Any, key: Key, warm: Any) -> Iterate:
         """The stacked iterates that the runs start from."""
 
     @abc.abstractmethod
@@ -53,7 +55,7 @@ class IterativeLearner(Learner[Fitted]):
         """The task of `step`, which may take shorter steps than `fit` does."""
         return task
 
-    def _fit(self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]) -> Fitted:
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Fitted:
         task = self._task(data)
         runs = Runs.begin(self._start(lax.stop_gradient(task), key, None), fault)
         return self._finish(task, advance(task, runs, UNLIMITED))
@@ -64,7 +66,7 @@ class IterativeLearner(Learner[Fitted]):
         y: Any = None,
         *,
         sample_weight: Any = None,
-        key: PRNGKeyArray | None = None,
+        key: Key = None,
         warm_start: Fitted | None = None,
         progress: bool = False,
     ) -> Fitted:
@@ -82,12 +84,15 @@ class IterativeLearner(Learner[Fitted]):
             ValueError: For bad input, in a plain call. Under a trace, ``model.info`` says so.
         """
         call = self._call(X, y, sample_weight)
-        task, fault, runs = self._begin(call, key, warm_start)
+        return present(call.learner._run(call.data, key, warm_start, progress), call)
+
+    def _run(self, data: Data, key: Key, earlier: Any = None, progress: bool = False) -> Fitted:
+        task, fault, runs = self._begin(data, key, earlier)
         if is_traced(task, runs):
             runs = advance(task, runs, UNLIMITED)
         else:
             runs = run_in_chunks(task, runs, type(self).__name__ if progress else None)
-        return present(_finish(call.learner, task, runs, fault, call.data.X.shape[1]), call)
+        return _finish(self, task, runs, fault, data.X.shape[1])
 
     def init(
         self,
@@ -95,31 +100,31 @@ class IterativeLearner(Learner[Fitted]):
         y: Any = None,
         *,
         sample_weight: Any = None,
-        key: PRNGKeyArray | None = None,
+        key: Key = None,
         warm_start: Fitted | None = None,
     ) -> State:
         """The state before the first step. The arguments are those of `fit`."""
         call = self._call(X, y, sample_weight)
-        *_, runs = self._begin(call, key, warm_start)
-        state = State(runs, call.schema, call.data.X.shape)
+        *_, runs = call.learner._begin(call.data, key, warm_start)
+        state = State(runs, key, call.schema, call.data.X.shape)
         if not is_traced(runs):
             explain(state.info.status, call, stacklevel=2)
         return state
 
     def step(self, state: State, X: Any, y: Any = None, *, sample_weight: Any = None) -> State:
         """Take one step, on the data that `init` saw. A finished state stays as it is."""
-        task, _ = _prepare(*self._resume(state, X, y, sample_weight)[:2])
+        task, _ = _prepare(*self._resume(state, X, y, sample_weight)[:2], state.key)
         return state.replace(runs=advance(self._for_hand_steps(task), state.runs, np.int32(1)))
 
     def finish(self, state: State, X: Any, y: Any = None, *, sample_weight: Any = None) -> Fitted:
         """The model of `state`. Gradients are those of `fit`, once the state has converged."""
         call = self._resume(state, X, y, sample_weight)
-        task, fault = _prepare(call.learner, call.data)
+        task, fault = _prepare(call.learner, call.data, state.key)
         return present(_finish(call.learner, task, state.runs, fault, state.shape[1]), call)
 
-    def _begin(self, call: Call, key: PRNGKeyArray | None, earlier: Fitted | None) -> tuple:
-        warm = None if earlier is None else self._warm(earlier, call.data)
-        return _begin(call.learner, call.data, key, lax.stop_gradient(warm))
+    def _begin(self, data: Data, key: Key, earlier: Fitted | None) -> tuple:
+        warm = None if earlier is None else self._warm(earlier, data)
+        return _begin(self, data, key, lax.stop_gradient(warm))
 
     def _resume(self, state: State, X: Any, y: Any, sample_weight: Any) -> Call:
         call = self._call(X, y, sample_weight, state.schema)
@@ -129,14 +134,14 @@ class IterativeLearner(Learner[Fitted]):
 
 
 @jax.jit
-def _prepare(learner: IterativeLearner, data: Data) -> tuple[Any, Int[Array, ""]]:
-    learner, data, fault = learner._admit(data)
+def _prepare(learner: IterativeLearner, data: Data, key: Key) -> tuple[Any, Int[Array, ""]]:
+    learner, data, fault = learner._admit(data, key)
     return learner._task(data), fault
 
 
 @jax.jit
 def _begin(learner: IterativeLearner, data: Data, key: Any, warm: Any) -> tuple[Any, Array, Runs]:
-    task, fault = _prepare(learner, data)
+    task, fault = _prepare(learner, data, key)
     return task, fault, Runs.begin(learner._start(lax.stop_gradient(task), key, warm), fault)
 
 
@@ -144,4 +149,4 @@ def _begin(learner: IterativeLearner, data: Data, key: Any, warm: Any) -> tuple[
 def _finish(
     learner: IterativeLearner[Fitted], task: Any, runs: Runs, fault: Array, n_features: int
 ) -> Fitted:
-    return stamp(learner._finish(task, runs), fault, n_features)
+    return stamp(learner._finish(task, runs), learner, fault, n_features)

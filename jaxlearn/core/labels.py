@@ -54,14 +54,19 @@ class Labels:
         held = self.array.astype(dtype)
         return held if np.array_equal(held, self.array) else None
 
+    @property
+    def traceable(self) -> bool:
+        """Whether JAX can hold the labels."""
+        return self._for_jax() is not None
+
     def index(self, y: Any) -> Any:
         """The position of each label among the classes, or -1."""
         if not is_traced(y):
             known = {label: position for position, label in enumerate(self.values)}
-            present = ~_is_missing(y)
-            distinct, inverse = _distinct(y[present], return_inverse=True)
+            present = ~is_missing(y)
+            found, inverse = distinct(y[present], return_inverse=True)
             index = np.full(len(y), -1, np.int32)
-            index[present] = np.array([known.get(v, -1) for v in distinct.tolist()], int)[inverse]
+            index[present] = np.array([known.get(v, -1) for v in found.tolist()], int)[inverse]
             return index
         classes = self._for_jax()
         if classes is None:
@@ -96,13 +101,15 @@ def _with_outsider(classes: np.ndarray) -> np.ndarray:
     return np.array([*classes.tolist(), outsider], np.int64)
 
 
-def _is_missing(y: np.ndarray) -> np.ndarray:
+def is_missing(y: np.ndarray) -> np.ndarray:
+    """Where a value is None, NaN or infinite."""
     if y.dtype == object:
         return np.array([label is None or label != label for label in y], bool)
     return ~np.isfinite(y) if y.dtype.kind == "f" else np.zeros(len(y), bool)
 
 
-def _distinct(y: np.ndarray, **options: Any) -> Any:
+def distinct(y: np.ndarray, **options: Any) -> Any:
+    """``np.unique``, with a plain error for labels that cannot be ordered."""
     try:
         return np.unique(y, **options)
     except TypeError as error:
@@ -110,8 +117,8 @@ def _distinct(y: np.ndarray, **options: Any) -> Any:
 
 
 def _find_labels(y: np.ndarray) -> Labels:
-    missing = _is_missing(y)
-    classes = _distinct(y[~missing])
+    missing = is_missing(y)
+    classes = distinct(y[~missing])
     if len(classes) < 2:
         raise ValueError((Status.BAD_LABEL if missing.any() else Status.ONE_CLASS).message)
     if classes.dtype == object and not isinstance(classes[0], str):

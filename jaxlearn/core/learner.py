@@ -9,10 +9,12 @@ from typing import Any, Generic, NamedTuple, NoReturn, Self, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Int
 
-from jaxlearn.core.data import Data, screen, screened_rows
+from jaxlearn.core.categories import Coding
+from jaxlearn.core.data import Data, screen
 from jaxlearn.core.inputs import Names, as_matrix, as_weights, column_names, require_finite
+from jaxlearn.core.keys import Key
 from jaxlearn.core.labels import Labels, as_classes, encode_labels
 from jaxlearn.core.model import Model
 from jaxlearn.core.module import (
@@ -38,6 +40,7 @@ class Schema:
     names: Names = None
     labels: Labels | None = None
     pair_size: int = 0
+    coding: Coding | None = None
 
 
 class Call(NamedTuple):
@@ -56,11 +59,35 @@ class Learner(Module, Generic[Fitted]):
     """
 
     @abc.abstractmethod
-    def _fit(self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]) -> Fitted:
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Fitted:
         """Fit under a trace. `fault` is the status of the input; on a failure, do little work."""
 
-    def _resolve(self, X: Float[Array, "n d"], weight: Float[Array, " n"]) -> Self:
+    def _run(self, data: Data, key: Key, earlier: Any = None, progress: bool = False) -> Fitted:
+        """Fit, under a trace or not. A learner that iterates starts from the `earlier` model.
+
+        An `earlier` model that failed, and holds zeros, must act as none.
+        """
+        return fit_traced(self, data, key)
+
+    def _resolve(self, data: Data, key: Key) -> Self:
         return self
+
+    @property
+    def _classifies(self) -> bool:
+        return False
+
+    @property
+    def _takes_gaps(self) -> bool:
+        """Whether X may hold NaN."""
+        return False
+
+    def _coding(self, X: Any, sample_weight: Any) -> Coding | None:
+        """Which columns of the user's X are categories, for a learner that takes any."""
+        return None
+
+    def _weigh(self, data: Data) -> Data:
+        """Screened data with the weights that the learner gives its rows."""
+        return data
 
     @property
     def _is_precomputed(self) -> bool:
@@ -71,9 +98,7 @@ class Learner(Module, Generic[Fitted]):
         """Take in `y`. An unsupervised learner ignores it."""
         return Call(self, Data(X, None, weight), known)
 
-    def fit(
-        self, X: Any, y: Any = None, *, sample_weight: Any = None, key: PRNGKeyArray | None = None
-    ) -> Fitted:
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, key: Key = None) -> Fitted:
         """Train on the rows of `X` and return the model.
 
         Args:
@@ -86,22 +111,38 @@ class Learner(Module, Generic[Fitted]):
             ValueError: For bad input, in a plain call. Under a trace, ``model.info`` says so.
         """
         call = self._call(X, y, sample_weight)
-        return present(fit_traced(call.learner, call.data, key), call)
+        return present(call.learner._run(call.data, key), call)
 
-    def resolve(self, X: Any, sample_weight: Any = None) -> Self:
-        """A copy in which the defaults that depend on data, such as gamma's, are leaves."""
-        return self._resolve(*screened_rows(X, sample_weight, self._is_precomputed))
+    def resolve(self, X: Any, sample_weight: Any = None, *, y: Any = None, key: Key = None) -> Self:
+        """A copy in which the defaults that depend on data, such as gamma's, are leaves.
+
+        A random kernel needs `key`, and a pipeline with a supervised step needs `y`.
+        """
+        call = self._unlabelled(X, sample_weight) if y is None else self._call(X, y, sample_weight)
+        data, fault = screen(call.data, self._is_precomputed, self._takes_gaps)
+        if not is_traced(fault):
+            explain(fault, call, stacklevel=2)
+        return self._resolve(data, key)
+
+    def _unlabelled(self, X: Any, sample_weight: Any, known: Schema | None = None) -> Call:
+        known = known or Schema(column_names(X), coding=self._coding(X, sample_weight))
+        if known.coding is not None:
+            X = known.coding.encode(X, known.names, sample_weight)
+        X = as_matrix(X, names=known.names, training=True)
+        n_categories = () if known.coding is None else known.coding.sizes
+        data = Data(X, None, as_weights(sample_weight, X), n_categories=n_categories)
+        return Call(self, data, known)
 
     def _call(self, X: Any, y: Any, sample_weight: Any, known: Schema | None = None) -> Call:
-        known = known or Schema(column_names(X))
-        X = as_matrix(X, names=known.names, training=True)
-        call = self._read(X, y, as_weights(sample_weight, X), known)
-        return call._replace(learner=cast_floats(call.learner, X.dtype))
+        _, rows, known = self._unlabelled(X, sample_weight, known)
+        learner, data, schema = self._read(rows.X, y, rows.weight, known)
+        data = data.replace(n_categories=rows.n_categories) if rows.n_categories else data
+        return Call(cast_floats(learner, rows.X.dtype), data, schema)
 
-    def _admit(self, data: Data) -> tuple[Self, Data, Int[Array, ""]]:
+    def _admit(self, data: Data, key: Key) -> tuple[Self, Data, Int[Array, ""]]:
         """The resolved learner, the screened data, and the status of both."""
-        data, fault = screen(data, self._is_precomputed)
-        resolved = self._resolve(data.X, data.weight)
+        data, fault = screen(data, self._is_precomputed, self._takes_gaps)
+        resolved = self._resolve(data, key)
         return (
             resolved,
             data,
@@ -119,29 +160,20 @@ class Learner(Module, Generic[Fitted]):
             "Write model = learner.fit(X, y), and then use model."
         )
 
-    decision_function = predict_proba = predict_index = predict
-
-
-def require_key(key: PRNGKeyArray | None, learner: Learner) -> PRNGKeyArray:
-    """The key of a learner that is random."""
-    if key is None:
-        raise ValueError(
-            f"{type(learner).__name__} is random and needs a key: fit(X, y, key=jax.random.key(0))."
-        )
-    return key
+    decision_function = predict_proba = predict_index = transform = predict
 
 
 @jax.jit
-def fit_traced(learner: Learner[Fitted], data: Data, key: PRNGKeyArray | None) -> Fitted:
+def fit_traced(learner: Learner[Fitted], data: Data, key: Key) -> Fitted:
     """The whole fit as one pure function, which is also how a wrapper fits its parts."""
-    learner, data, fault = learner._admit(data)
-    return stamp(learner._fit(data, key, fault), fault, data.X.shape[1])
+    learner, data, fault = learner._admit(data, key)
+    return stamp(learner._fit(data, key, fault), learner, fault, data.X.shape[1])
 
 
-def stamp(model: Fitted, fault: Int[Array, ""], n_features: int) -> Fitted:
-    """Record in `model` the status and the width of its input."""
+def stamp(model: Fitted, learner: Learner, fault: Int[Array, ""], n_features: int) -> Fitted:
+    """Record in `model` the status and the form of its input."""
     info = model.info.replace(status=worst(model.info.status, fault))
-    return model.replace(info=info, n_features_in=n_features)
+    return model.replace(info=info, n_features_in=n_features, takes_gaps=learner._takes_gaps)
 
 
 def explain(status: Int[Array, ""], call: Call, stacklevel: int) -> None:
@@ -151,14 +183,14 @@ def explain(status: Int[Array, ""], call: Call, stacklevel: int) -> None:
         require_valid_settings(call.learner)
     if code in (Status.NAN_IN_X, Status.INFINITY_IN_X):
         used = np.asarray(call.data.weight) > 0
-        require_finite(np.asarray(call.data.X)[used], "X", call.schema.names)
+        X, gaps = np.asarray(call.data.X)[used], call.learner._takes_gaps
+        require_finite(X, "X", call.schema.names, gaps)
     report(status, stacklevel + 1)
 
 
 def present(model: Fitted, call: Call) -> Fitted:
     """Give the model the user's names and labels. In a plain call, also report and trim it."""
-    labels = {} if call.schema.labels is None else {"labels": call.schema.labels}
-    model = model.replace(feature_names_in=call.schema.names, **labels)
+    model = model._named(call.schema.names, call.schema.coding, call.schema.labels)
     if is_traced(model):
         return model
     explain(model.info.status, call, stacklevel=4)  # Equinox adds a frame to each method.
@@ -189,7 +221,12 @@ class Classifier(Learner[Fitted]):
         index, labels = encode_labels(y, len(X), known.labels or self._declared_classes())
         data = Data.labelled(X, index, weight, len(labels.values), self._few_rows)
         data = data.replace(pair_size=known.pair_size or data.pair_size)
-        return Call(self._on_indices(labels), data, Schema(known.names, labels, data.pair_size))
+        schema = dataclasses.replace(known, labels=labels, pair_size=data.pair_size)
+        return Call(self._on_indices(labels), data, schema)
+
+    @property
+    def _classifies(self) -> bool:
+        return True
 
     @property
     def _few_rows(self) -> int:
@@ -214,17 +251,19 @@ class Classifier(Learner[Fitted]):
         unchanged = self.classes is None and weights is self.class_weight
         return self if unchanged else self.replace(classes=None, class_weight=weights)
 
-    def _admit(self, data: Data) -> tuple[Self, Data, Int[Array, ""]]:
-        learner, data, fault = super()._admit(data)
+    def _weigh(self, data: Data) -> Data:
         factors = self.class_weight
         if factors is None:
-            return learner, data, fault
+            return data
         if isinstance(factors, Keyword):
             totals = data.class_totals
             factors = jnp.sum(totals) / (jnp.sum(totals > 0) * jnp.where(totals > 0, totals, 1))
-        data = data.replace(weight=data.weight * factors[data.y])
-        return (
-            learner,
-            data,
-            worst(fault, flag(Status.ONE_CLASS, jnp.sum(data.class_totals > 0) < 2)),
-        )
+        return data.replace(weight=data.weight * factors[data.y])
+
+    def _admit(self, data: Data, key: Key) -> tuple[Self, Data, Int[Array, ""]]:
+        learner, data, fault = super()._admit(data, key)
+        if self.class_weight is None:
+            return learner, data, fault
+        data = self._weigh(data)
+        alone = flag(Status.ONE_CLASS, jnp.sum(data.class_totals > 0) < 2)
+        return learner, data, worst(fault, alone)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxlearn.core.categories import Coding
 from jaxlearn.core.inputs import Names, as_matrix, column_names, require_finite
 from jaxlearn.core.labels import Labels
 from jaxlearn.core.module import Module, frozen, is_float, is_traced, static
@@ -24,12 +25,25 @@ class Model(Module):
         info: How the fit ended.
         n_features_in: The number of features that it was fitted on.
         feature_names_in: Their names, if X was a data frame. Frames are then matched by name.
+        coding: Which columns are categories, if any.
+        takes_gaps: Whether X may hold NaN.
     """
 
     _: KW_ONLY
     info: Info = frozen()
     n_features_in: int = static(default=0)
     feature_names_in: Names = static(default=None)
+    coding: Coding | None = static(default=None)
+    takes_gaps: bool = static(default=False)
+
+    def _named(self, names: Names, coding: Coding | None, labels: Labels | None) -> Self:
+        """A copy that speaks of the user's columns, categories and labels."""
+        return self.replace(feature_names_in=names, coding=coding)
+
+    @property
+    def _last(self) -> "Model":
+        """The model that gives the answers: a pipeline's last step, or else this one."""
+        return self
 
     def _trimmed(self) -> Self:
         """A concrete model with its spare capacity cut down to a bucket."""
@@ -43,6 +57,8 @@ class Model(Module):
     def _answer(self, method: str, X: Any) -> Array:
         """Run the row-wise method of that name on the user's `X`, compiled and guarded."""
         dtype = next(leaf.dtype for leaf in jax.tree.leaves(self) if is_float(leaf))
+        if self.coding is not None:
+            X = self.coding.encode(X, self.feature_names_in)
         matrix = as_matrix(X, dtype=dtype, names=self.feature_names_in)
         if matrix.shape[1] != self.n_features_in:
             raise ValueError(
@@ -51,7 +67,7 @@ class Model(Module):
             )
         result = _guarded(self, matrix, method)
         if not is_traced(result):
-            require_finite(matrix, "X", self.feature_names_in or column_names(X))
+            require_finite(matrix, "X", self.feature_names_in or column_names(X), self.takes_gaps)
         return result
 
     def __repr__(self) -> str:
@@ -68,7 +84,8 @@ class Model(Module):
 
 @functools.partial(jax.jit, static_argnames="method")
 def _guarded(model: Model, X: Array, method: str) -> Array:
-    sound = jnp.isfinite(jnp.sum(X * 0, axis=1))
+    known = jnp.where(jnp.isnan(X), 0, X) if model.takes_gaps else X
+    sound = jnp.isfinite(jnp.sum(known * 0, axis=1))
     X = jnp.where(sound[:, None], X, 0)
 
     def answer(member: Model) -> Array:
@@ -93,6 +110,32 @@ class RegressorModel(Model):
         return self._answer("_predict", X)
 
 
+class TransformerModel(Model):
+    """A model that maps rows to new rows."""
+
+    @abc.abstractmethod
+    def _transform(self, X: Float[Array, "n d"]) -> Float[Array, "n outputs"]: ...
+
+    def _weights(self, X: Float[Array, "n d"]) -> Float[Array, " n"] | float:
+        """Factors on the weights of the training rows, for the later steps of a pipeline."""
+        return 1.0
+
+    def transform(self, X: Any) -> Float[Array, "n outputs"]:
+        """The new rows. Under a trace, bad input gives NaN."""
+        return self._answer("_transform", X)
+
+
+class DensityModel(Model):
+    """A model of a probability density. Cross-validation scores it by held-out likelihood."""
+
+    @abc.abstractmethod
+    def _score_samples(self, X: Float[Array, "n d"]) -> Float[Array, " n"]: ...
+
+    def score_samples(self, X: Any) -> Float[Array, " n"]:
+        """The log density at each row."""
+        return self._answer("_score_samples", X)
+
+
 def best_index(scores: Float[Array, "n ..."]) -> Int[Array, " n"]:
     """The first class with the top score, or -1 for NaN. A lone score picks 1 if positive."""
     if scores.ndim == 1:
@@ -113,6 +156,16 @@ class ClassifierModel(Model):
     def _class_scores(self, X: Float[Array, "n d"]) -> Array:
         """One score for two classes, or else one for each class, whatever shape the user chose."""
         return self._decision_function(X)
+
+    def _smooth_scores(self, X: Float[Array, "n d"]) -> Array:
+        """`_class_scores` without the jumps of a vote, for a loss to descend."""
+        return self._class_scores(X)
+
+    def _named(self, names: Names, coding: Coding | None, labels: Labels | None) -> Self:
+        return self.replace(feature_names_in=names, coding=coding, labels=labels)
+
+    def _decode(self, index: Int[Array, "..."]) -> Any:
+        return self._labels.decode(index)
 
     def _predict_index(self, X: Float[Array, "n d"]) -> Int[Array, " n"]:
         return best_index(self._class_scores(X))
@@ -137,4 +190,4 @@ class ClassifierModel(Model):
 
     def predict(self, X: Any) -> Any:
         """The predicted labels, as they were given. Under a trace, they must be numbers."""
-        return self._labels.decode(self.predict_index(X))
+        return self._decode(self.predict_index(X))

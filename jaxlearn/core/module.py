@@ -150,6 +150,11 @@ def is_traced(*trees: PyTree) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def array_module(*trees: PyTree) -> Any:
+    """``jax.numpy`` under a trace, and else NumPy, which spares compiling each small operation."""
+    return jnp if is_traced(trees) else np
+
+
 def is_float(leaf: Any) -> bool:
     """Whether `leaf` is a float, or an array or tracer of floats."""
     return isinstance(leaf, float) or jnp.issubdtype(getattr(leaf, "dtype", int), jnp.floating)

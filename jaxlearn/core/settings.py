@@ -16,7 +16,7 @@ Tree = TypeVar("Tree")
 Metadata = Mapping[str, Any]
 
 
-def _declared_leaves(tree: PyTree) -> Iterator[tuple[str, Any, Metadata]]:
+def declared_leaves(tree: PyTree) -> Iterator[tuple[str, Any, Metadata]]:
     """Each leaf in order, with its name and the metadata of the fields that lead to it."""
     for path, leaf in jax.tree.leaves_with_path(tree):
         node, metadata = tree, {"trainable": True}
@@ -36,12 +36,12 @@ def _declared_leaves(tree: PyTree) -> Iterator[tuple[str, Any, Metadata]]:
 
 
 def _map_declared(function: Callable[[Any, Metadata], Any], tree: Tree) -> Tree:
-    leaves = [function(leaf, metadata) for _, leaf, metadata in _declared_leaves(tree)]
+    leaves = [function(leaf, metadata) for _, leaf, metadata in declared_leaves(tree)]
     return jax.tree.unflatten(jax.tree.structure(tree), leaves)
 
 
 def _settings(tree: PyTree) -> Iterator[tuple[str, Any, Domain]]:
-    for name, leaf, metadata in _declared_leaves(tree):
+    for name, leaf, metadata in declared_leaves(tree):
         if metadata.get("scalar") and np.ndim(leaf):
             raise ValueError(
                 f"{name} must be one number, but has shape {np.shape(leaf)}. "

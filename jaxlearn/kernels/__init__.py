@@ -1,5 +1,6 @@
 """Kernels. ``kernel(X, Z)`` is the matrix; ``+`` and ``*`` combine kernels and numbers."""
 
+from jaxlearn.kernels.approximate import Nystroem, RandomFourier
 from jaxlearn.kernels.base import Constant, Kernel, Product, Sum
 from jaxlearn.kernels.dot_product import Linear, Polynomial, Sigmoid
 from jaxlearn.kernels.feature_map import FeatureMap
@@ -16,9 +17,11 @@ __all__ = [
     "Linear",
     "Matern",
     "MercerCheck",
+    "Nystroem",
     "Polynomial",
     "Precomputed",
     "Product",
+    "RandomFourier",
     "Sigmoid",
     "Sum",
     "check_mercer",

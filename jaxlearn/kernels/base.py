@@ -1,6 +1,7 @@
 """The kernel base class, and the sums, products and constants that its operators build."""
 
 import abc
+import itertools
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +18,7 @@ from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.data import screened_rows
 from jaxlearn.core.distances import matmul, pairwise
 from jaxlearn.core.inputs import as_matrix, column_names, require_finite
+from jaxlearn.core.keys import Key, subkey
 from jaxlearn.core.module import NON_NEGATIVE, Module, Setting, cast_floats, is_traced, setting
 from jaxlearn.core.settings import require_valid_settings
 
@@ -49,7 +51,8 @@ class Kernel(Module):
         super().__init_subclass__(**options)
         if "evaluate" in vars(cls) and "gram" not in vars(cls):
             # A parent's shortcuts would compute the parent's formula.
-            for hook in {"embed", "gram", "cancels", "gram_times", "diagonal"} - set(vars(cls)):
+            hooks = {"embed", "gram", "cancels", "gram_times", "diagonal", "has_basis"}
+            for hook in hooks - set(vars(cls)):
                 setattr(cls, hook, vars(Kernel)[hook])
 
     @abc.abstractmethod
@@ -69,15 +72,20 @@ class Kernel(Module):
             require_valid_settings(self)
             require_finite(X, "X")
             require_finite(Z, "Z")
-        return _matrix(cast_floats(self, X.dtype), X, Z)
+        return kernel_matrix(cast_floats(self, X.dtype), X, Z)
 
-    def resolve(self, X: Any, sample_weight: Any = None) -> Self:
-        """A copy in which the defaults that depend on the training rows are numbers."""
-        return self._resolve(*screened_rows(X, sample_weight, self.is_precomputed))
+    def resolve(self, X: Any, sample_weight: Any = None, *, key: Key = None) -> Self:
+        """A copy in which what depends on the training rows, or is drawn with `key`, is fixed."""
+        data = screened_rows(X, sample_weight, self.is_precomputed)
+        return self._resolve(data.X, data.weight, key)
 
-    def _resolve(self, X: Float[Array, "n d"], weight: Float[Array, " n"]) -> Self:
+    def _resolve(self, X: Float[Array, "n d"], weight: Float[Array, " n"], key: Key) -> Self:
+        numbers = itertools.count()
+
         def resolve(part: Any) -> Any:
-            return part._resolve(X, weight) if isinstance(part, Kernel) else part
+            if not isinstance(part, Kernel):
+                return part
+            return part._resolve(X, weight, subkey(key, next(numbers)))
 
         return jax.tree.map(resolve, self, is_leaf=self._is_part)
 
@@ -125,6 +133,19 @@ class Kernel(Module):
         """The value of each training row with itself."""
         return jax.vmap(self.evaluate)(X, X).astype(X.dtype)
 
+    @property
+    def has_basis(self) -> bool:
+        """Whether every function in the kernel's space is a weighted sum of those of `basis`."""
+        return False
+
+    def basis(self, X: Float[Array, "n d"]) -> Float[Array, "n m"]:
+        """The value of each basis function at each row."""
+        return X
+
+    def basis_metric(self, X: Float[Array, "n d"]) -> Float[Array, "m m"]:
+        """The inner products of the basis functions, for rows like those of `X`."""
+        return jnp.eye(jax.eval_shape(lambda: self.basis(X)).shape[1], dtype=X.dtype)
+
     def __add__(self, other: Any) -> "Kernel":
         return Sum(self, other)
 
@@ -161,8 +182,9 @@ def on_block(
 
 
 @jax.jit
-def _matrix(kernel: Kernel, X: Array, Z: Array) -> Array:
-    kernel = kernel._resolve(Z, jnp.ones(len(Z), Z.dtype))
+def kernel_matrix(kernel: Kernel, X: Array, Z: Array) -> Array:
+    """``kernel(X, Z)``, for arrays that have been checked."""
+    kernel = kernel._resolve(Z, jnp.ones(len(Z), Z.dtype), None)
     left, right = kernel.embed(X, kernel.landmarks(Z))
     return map_blocks(lambda rows: on_block(kernel, lambda: (rows, right)), left, 4096)
 

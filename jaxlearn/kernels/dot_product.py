@@ -20,6 +20,10 @@ class Linear(Kernel):
         [[11.]]
     """
 
+    @property
+    def has_basis(self) -> bool:
+        return True
+
     def evaluate(self, x: Array, z: Array) -> Array:
         return jnp.sum(x * z)
 

@@ -66,6 +66,7 @@ class Expansion(Module):
         group: The group of each point.
         origin: If not None, it is taken from both arguments of the kernel.
         n_groups: With 1, `group` is ignored and all points are summed.
+        weights: If not None, the sums as weights of the kernel's basis, which then stand for them.
     """
 
     kernel: Kernel
@@ -75,6 +76,7 @@ class Expansion(Module):
     group: Int[Array, " capacity"]
     origin: Float[Array, " d"] | None = frozen()
     n_groups: int = static()
+    weights: Float[Array, "groups basis columns"] | None = None
 
     @property
     def in_use(self) -> Bool[Array, " capacity"]:
@@ -86,10 +88,15 @@ class Expansion(Module):
 
     def map(self, X: Float[Array, "n d"], finish: Callable[[Array], Any]) -> Any:
         """Pass the sums for each block of rows, shaped (groups, rows, columns), to `finish`."""
-        left, right = self.kernel.embed(self._shift(X), self._shift(self.points))
         limit = int(np.clip(_SUMS_PER_BLOCK // (self.n_groups * self.coef.shape[1]), 1, _LONG_SIDE))
+        if self.weights is not None:
+            return map_blocks(lambda rows: finish(self._basis_sums(rows)), self._shift(X), limit)
+        left, right = self.kernel.embed(self._shift(X), self._shift(self.points))
         sums = self._plain_sums(right, len(X)) if self.n_groups == 1 else self._grouped_sums(right)
         return map_blocks(lambda rows: finish(sums(rows)), left, limit)
+
+    def _basis_sums(self, rows: Float[Array, "n d"]) -> Array:
+        return jax.vmap(matmul, (None, 0))(self.kernel.basis(rows), self.weights)
 
     def _plain_sums(self, right: Embedded, height: int) -> Callable[[Embedded], Array]:
         """Fewer rows take wider tiles, which keeps a tile large enough to share among cores."""
@@ -125,6 +132,8 @@ class Expansion(Module):
 
     def primal(self) -> Float[Array, "groups d columns"]:
         """For a linear kernel, the sums' gradients: each group's weighted sum of points."""
+        if self.weights is not None:
+            return self.weights
         members = jax.nn.one_hot(self.group * (self.n_groups > 1), self.n_groups, dtype=bool).T
         points = self._shift(self.points)
         return jax.lax.map(lambda own: matmul(points.T, self.coef * own[:, None]), members)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
+from jaxlearn.core.keys import Key
 from jaxlearn.core.module import Module, static
 from jaxlearn.kernels.base import Embedded, Kernel, kernel_field
 from jaxlearn.kernels.dot_product import Linear
@@ -66,8 +67,8 @@ class FeatureMap(Kernel):
         with jax.default_matmul_precision("highest"):
             return jax.vmap(lambda x: jnp.ravel(function(*leading, x)))(X).astype(X.dtype)
 
-    def _resolve(self, X: Array, weight: Array) -> Self:
-        return self.replace(kernel=self.kernel._resolve(self.features(X), weight))
+    def _resolve(self, X: Array, weight: Array, key: Key) -> Self:
+        return self.replace(kernel=self.kernel._resolve(self.features(X), weight, key))
 
     def evaluate(self, x: Array, z: Array) -> Array:
         return self.kernel.evaluate(*self.features(jnp.stack([x, z])))
@@ -86,3 +87,13 @@ class FeatureMap(Kernel):
 
     def diagonal(self, X: Array) -> Array:
         return self.kernel.diagonal(self.features(X))
+
+    @property
+    def has_basis(self) -> bool:
+        return self.kernel.has_basis
+
+    def basis(self, X: Array) -> Array:
+        return self.kernel.basis(self.features(X))
+
+    def basis_metric(self, X: Array) -> Array:
+        return self.kernel.basis_metric(self.features(X[:1]))

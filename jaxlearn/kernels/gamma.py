@@ -1,33 +1,42 @@
 """The `gamma` setting that most kernels share."""
 
+from dataclasses import KW_ONLY
 from typing import Self
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxlearn.core.module import POSITIVE, Setting, setting
+from jaxlearn.core.keys import Key
+from jaxlearn.core.module import POSITIVE, Setting, setting, static
 from jaxlearn.core.moments import spread
 from jaxlearn.kernels.base import Kernel
 
 
 class GammaKernel(Kernel):
-    """A kernel that weighs the features by `gamma`: one number, or one for each feature."""
+    """A kernel that weighs the features by `gamma`: one number, or one for each feature.
+
+    With `per_feature`, resolving repeats one number for each feature, so that they can part ways.
+    """
 
     gamma: Setting = setting(None, POSITIVE, scalar=False, keywords={"scale": None})
+    _: KW_ONLY
+    per_feature: bool = static(default=False)
 
-    def _resolve(self, X: Float[Array, "n d"], weight: Float[Array, " n"]) -> Self:
-        n_features = X.shape[1]
-        if self.gamma is None:
+    def _resolve(self, X: Float[Array, "n d"], weight: Float[Array, " n"], key: Key) -> Self:
+        n_features, gamma = X.shape[1], self.gamma
+        if gamma is None:
             deviation = spread(X, weight)
             constant = deviation == 0
             gamma = self._default_gamma(jnp.where(constant, 1, deviation), n_features)
-            return self.replace(gamma=jnp.where(constant, 1, gamma))
-        if jnp.shape(self.gamma) not in ((), (1,), (n_features,)):
+            gamma = jnp.where(constant, 1, gamma)
+        if jnp.shape(gamma) not in ((), (1,), (n_features,)):
             raise ValueError(
                 f"gamma has shape {jnp.shape(self.gamma)}, but X has {n_features} features. Give "
                 "one number, or one for each feature."
             )
-        return self
+        if self.per_feature:
+            gamma = jnp.broadcast_to(gamma, n_features)
+        return self if gamma is self.gamma else self.replace(gamma=gamma, per_feature=False)
 
     def _default_gamma(self, deviation: Float[Array, ""], n_features: int) -> Float[Array, ""]:
         """Scikit-learn's "scale"."""

@@ -5,6 +5,7 @@ from typing import Self
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxlearn.core.keys import Key
 from jaxlearn.kernels.base import Embedded, Kernel
 
 
@@ -26,7 +27,7 @@ class Precomputed(Kernel):
     def is_precomputed(self) -> bool:
         return True
 
-    def _resolve(self, X: Array, weight: Array) -> Self:
+    def _resolve(self, X: Array, weight: Array, key: Key) -> Self:
         if X.shape[0] != X.shape[1]:
             raise ValueError(
                 f"A Precomputed kernel needs a square matrix to fit, but X has shape {X.shape}."

@@ -3,8 +3,9 @@
 import abc
 import math
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxlearn.core.distances import (
     centre_rows,
@@ -51,6 +52,10 @@ class _Radial(GammaKernel):
     def diagonal(self, X: Array) -> Array:
         return jnp.ones(len(X), X.dtype)
 
+    @property
+    def _frequency_scale(self) -> Array:
+        return jnp.sqrt(self.gamma)
+
 
 class RBF(_Radial):
     r"""The Gaussian kernel, :math:`\exp(-\sum_f \gamma_f (x_f - z_f)^2)`.
@@ -66,6 +71,10 @@ class RBF(_Radial):
 
     def _profile(self, squared: Array) -> Array:
         return jnp.exp(-squared)
+
+    def _draw_frequencies(self, key: PRNGKeyArray, shape: tuple[int, int]) -> Array:
+        """Columns from the Fourier transform of the kernel at gamma 1."""
+        return math.sqrt(2) * jax.random.normal(key, shape, jnp.float32)
 
 
 class Matern(_Radial):
@@ -96,6 +105,11 @@ class Matern(_Radial):
         polynomial = {0.5: jnp.ones_like(r), 1.5: 1 + r, 2.5: 1 + r + r * r / 3}[self.nu]
         return polynomial * jnp.exp(-r)
 
+    def _draw_frequencies(self, key: PRNGKeyArray, shape: tuple[int, int]) -> Array:
+        # Student's t, with 2 nu degrees of freedom.
+        draws = jax.random.normal(key, (shape[0] + round(2 * self.nu), shape[1]), jnp.float32)
+        return draws[: shape[0]] / jnp.sqrt(jnp.mean(draws[shape[0] :] ** 2, axis=0, keepdims=True))
+
     def cancels(self, A: Embedded, B: Embedded) -> Array | bool:
         # The sharp peak at nu = 0.5 takes the square root of any error in a squared distance.
         return self.nu == 0.5 or product_form_cancels(A, B)
@@ -119,6 +133,13 @@ class Laplacian(GammaKernel):
 
     def gram(self, A: Embedded, B: Embedded, careful: bool) -> Array:
         return jnp.exp(-sum_over_features(_scaled_magnitude, A, B, jnp.asarray(self.gamma)))
+
+    @property
+    def _frequency_scale(self) -> Array:
+        return self.gamma
+
+    def _draw_frequencies(self, key: PRNGKeyArray, shape: tuple[int, int]) -> Array:
+        return jax.random.cauchy(key, shape, jnp.float32)
 
     def _default_gamma(self, deviation: Float[Array, ""], n_features: int) -> Float[Array, ""]:
         return 1 / deviation / n_features

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
 
 from jaxlearn.core.float64 import in_float64, rounded
 from jaxlearn.core.inputs import as_matrix
+from jaxlearn.core.keys import Key
 from jaxlearn.kernels.dot_product import Linear
 from jaxlearn.plot.text import plain_legend
 from jaxlearn.version_space.analytic_center import AnalyticCenterMachine
@@ -43,7 +43,7 @@ def version_space(
     y: Any,
     centers: Mapping[str, Any] | None = None,
     *,
-    key: PRNGKeyArray | None = None,
+    key: Key = None,
     n_bounces: int = 12,
     ax: "Axes | None" = None,
 ) -> "Axes":

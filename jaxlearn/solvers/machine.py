@@ -169,6 +169,9 @@ class PairwiseModel(MachineModel, ClassifierModel):
             return self._scores(X)
         return self._map_scores(X, lambda scores: pairs.tally(scores, self.present, confidence))
 
+    def _smooth_scores(self, X: Array) -> Array:
+        return self._map_scores(X, lambda scores: pairs.least_margins(scores, self.present))
+
     def _decision_function(self, X: Array) -> Array:
         return self._scores(X) if self.decision_function_shape == "ovo" else self._class_scores(X)
 

@@ -23,6 +23,12 @@ def lower_sign(n_classes: int) -> int:
     return -1 if n_classes == 2 else 1
 
 
+def signs(data: Data) -> Float[Array, "pairs n"]:
+    """The target of each row in each pair: ±1, or 0 if it is of neither class."""
+    lower, higher = (data.y[None] == own[:, None] for own in class_pairs(data.n_classes))
+    return lower_sign(data.n_classes) * (lower.astype(data.X.dtype) - higher)
+
+
 class Pairs(NamedTuple):
     """For each pair, the rows of its two classes, then padding."""
 
@@ -99,6 +105,12 @@ def add_sides(sums: Float[Array, "k n rivals"]) -> Float[Array, "pairs n"]:
     return sums[lower, :, higher - 1] + sums[higher, :, lower]
 
 
+def on_lower_sides(values: Float[Array, "pairs m"], k: int) -> Float[Array, "k m rivals"]:
+    """Sums from which `add_sides` gives these `values`."""
+    lower, higher = class_pairs(k)
+    return jnp.zeros((k, values.shape[1], k - 1), values.dtype).at[lower, :, higher - 1].set(values)
+
+
 def is_contested(present: Bool[Array, " k"]) -> Bool[Array, " pairs"]:
     """The pairs in which both classes have weight."""
     lower, higher = class_pairs(len(present))
@@ -131,3 +143,21 @@ def tally(
         total = by_class(scores, -scores)
         votes += total / (3 * (jnp.abs(total) + 1))
     return jnp.where(present[:, None], votes, -1).T
+
+
+def least_margins(scores: Float[Array, "pairs n"], present: Bool[Array, " k"]) -> Array:
+    """Each class's score against its strongest rival, shaped (n, k): a vote without its jumps.
+
+    Only a class that wins all its pairs is positive. Two classes keep their one score.
+    """
+    k = len(present)
+    if k == 2:
+        return scores[0]
+    lower, higher = class_pairs(k)
+    pair = np.zeros((k, k), np.int32)
+    pair[lower, higher] = pair[higher, lower] = np.arange(len(lower))
+    sign = np.sign(np.arange(k)[None] - np.arange(k)[:, None]).astype(scores.dtype)
+    rival = (present[None] & (sign != 0))[..., None]
+    margins = jnp.min(jnp.where(rival, scores[pair] * sign[..., None], jnp.inf), axis=1)
+    lowest = jnp.min(jnp.where(present[:, None], margins, jnp.inf), axis=0, keepdims=True)
+    return jnp.where(present[:, None], margins, lowest).T

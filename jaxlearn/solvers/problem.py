@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.blocks import take
+from jaxlearn.core.masks import all_true
 from jaxlearn.core.module import Module, static
 from jaxlearn.kernels.base import Embedded, Kernel, on_block
 
@@ -71,6 +72,30 @@ class Box(NamedTuple):
         weight = jnp.where(present, problem.weight, 1)
         scaled = (weight * problem.lower, weight * problem.upper, problem.ridge / weight)
         return cls(*(jnp.where(present, part, 0) for part in scaled))
+
+
+def is_cone(problem: Problem) -> Bool[Array, ""]:
+    """Whether nothing limits a multiple of the coefficients, as with a hard margin."""
+    lower, upper, ridge = Box.of(problem)
+    open_ended = ((lower == 0) | jnp.isinf(lower)) & ((upper == 0) | jnp.isinf(upper))
+    balanced = True if problem.total is None else problem.total == 0
+    return all_true(open_ended & (ridge == 0)) & balanced
+
+
+def target_units(problem: Problem, reach: Array | float) -> tuple[Array, Array]:
+    """The shift and the scale of the scores, where `reach` is the largest kernel value.
+
+    A shift that all targets share only moves the bias, and would cost digits.
+    """
+    present = problem.weight > 0
+    highest = jnp.max(jnp.where(present, problem.target, -jnp.inf))
+    lowest = jnp.min(jnp.where(present, problem.target, jnp.inf))
+    if problem.total is None:
+        offset, scale = jnp.zeros_like(highest), jnp.maximum(highest, -lowest)
+    else:
+        offset = jnp.clip(0, lowest, highest)
+        scale = jnp.maximum((highest - lowest) / 2, jnp.abs(problem.total) * reach)
+    return jnp.where(highest >= lowest, offset, 0), jnp.where(highest >= lowest, scale, 0)
 
 
 def slopes(

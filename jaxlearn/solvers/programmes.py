@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.batching import in_any_member, map_members, one_by_one_on_cpu
 from jaxlearn.core.blocks import pad_rows
@@ -15,11 +15,13 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.implicit import tighter_for_gradients
 from jaxlearn.core.iterative import IterativeLearner
+from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import Fitted
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     Module,
     Setting,
+    require_choice,
     require_count,
     setting,
     static,
@@ -29,7 +31,8 @@ from jaxlearn.core.status import Info, Status, flag, worst
 from jaxlearn.kernels.base import Kernel, kernel_field
 from jaxlearn.kernels.dot_product import Linear
 from jaxlearn.kernels.stationary import RBF
-from jaxlearn.solvers import rounds
+from jaxlearn.solvers import primal, rounds
+from jaxlearn.solvers.basis import Basis
 from jaxlearn.solvers.dense import Factored, factorise_all
 from jaxlearn.solvers.plan import make_plan
 from jaxlearn.solvers.problem import Gram, Problem
@@ -37,6 +40,8 @@ from jaxlearn.solvers.solution import Solution, conclude
 
 # Least-squares problems are factored while their cubes add up to no more than this: a few seconds.
 _DENSE_WORK = 6144**3
+# The primal solver takes over beyond this many rows, if they are also four for each unknown.
+_PRIMAL_ROWS = 2048
 
 
 class Programmes(Module):
@@ -56,6 +61,11 @@ class Programmes(Module):
     factored: Factored | None
     max_iter: int = static()
     dense: bool = static()
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel, resolved."""
+        return self.gram.kernel
 
     def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
         """Advance one of the problems."""
@@ -87,6 +97,36 @@ class Programmes(Module):
         short = (info.status == Status.IMPRECISE.value) | (info.status == Status.MAX_ITER.value)
         far = short & lax.cond(in_any_member(short), is_far, lambda: jnp.array(False))
         return info.replace(status=worst(info.status, flag(Status.FAR_FROM_ORIGIN, far)))
+
+
+class PrimalProgrammes(Module):
+    """The same, for the primal solver."""
+
+    data: Data
+    origin: Float[Array, " d"] | None
+    basis: Basis
+    problems: Problem
+    tol: Float[Array, ""]
+    max_iter: int = static()
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel, resolved."""
+        return self.basis.kernel
+
+    def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
+        """Advance one of the problems."""
+        problem = jax.tree.map(lambda leaf: leaf[member], self.problems)
+        return primal.step(self.basis, problem, now, self.tol)
+
+    def solutions(self, runs: Runs) -> Solution:
+        """The stacked solutions, with their derivatives."""
+        members = (self.problems, runs.now.values)
+        return map_members(lambda member: primal.conclude(self.basis, *member), members)
+
+    def info(self, runs: Runs) -> Info:
+        """The diagnostics."""
+        return runs.info
 
 
 def stack_problems(
@@ -142,25 +182,48 @@ class DualLearner(IterativeLearner[Fitted]):
             span less than ±1, and 32-fold under differentiation. It is raised to what the
             floats can resolve.
         max_iter: The cap on steps of a pair of coefficients, for each problem. The default is
-            LIBSVM's: ten million, or 100 for each row if that is more.
+            LIBSVM's: ten million, or 100 for each row if that is more. The primal solver's
+            default is 2,000 Newton steps.
+        solver: "dual", "primal" for a kernel with a basis, or "auto".
     """
 
     kernel: Kernel = kernel_field(RBF())
     _: KW_ONLY
     tol: Setting = setting(1e-3, NON_NEGATIVE, trainable=False)
     max_iter: int | None = static(default=None)
+    solver: str = static(default="auto")
 
     def __check_init__(self) -> None:
+        require_choice("solver", self.solver, ("auto", "dual", "primal"))
+        if self.solver == "primal" and not (self.kernel.has_basis and self._has_primal):
+            raise ValueError(
+                "solver='primal' needs a classifier or a regressor whose kernel is Linear, "
+                "Nystroem, RandomFourier, or a FeatureMap into one of those."
+            )
         if self.max_iter is not None:
             require_count("max_iter", self.max_iter)
 
     @abc.abstractmethod
     def _problems(self, data: Data) -> Problem: ...
 
+    def _problems_on_all_rows(self, data: Data) -> Problem:
+        """The same problems, each with all the rows in their order, and weight only on its own."""
+        return self._problems(data)
+
     @property
     def _is_balanced(self) -> bool:
         """Whether the coefficients sum to 0, which also makes 0 a feasible start."""
         return True
+
+    @property
+    def _has_primal(self) -> bool:
+        return True
+
+    def _goes_primal(self, data: Data) -> bool:
+        if self.solver != "auto" or not (self.kernel.has_basis and self._has_primal):
+            return self.solver == "primal"
+        size = jax.eval_shape(lambda: self.kernel.basis(data.X)).shape[1]
+        return (data.pair_size or len(data.X)) > max(_PRIMAL_ROWS, 4 * size)
 
     @property
     def _is_least_squares(self) -> bool:
@@ -172,21 +235,26 @@ class DualLearner(IterativeLearner[Fitted]):
         return self.kernel.is_precomputed
 
     def _guesses(self, task: Programmes, warm: Any) -> Float[Array, "problems m"] | None:
-        """The coefficients to start near, from what `_warm` gave or from None."""
+        """The coefficients to start near, from those by row or from None."""
         if warm is None:
             return None if self._is_balanced else jnp.zeros_like(task.problems.target)
         return pad_rows(warm, task.problems.rows.shape[1]).T
 
-    def _resolve(self, X: Array, weight: Array) -> Any:
-        return self.replace(kernel=self.kernel._resolve(X, weight))
+    def _resolve(self, data: Data, key: Key) -> Any:
+        return self.replace(kernel=self.kernel._resolve(data.X, data.weight, key))
 
-    def _task(self, data: Data) -> Programmes:
+    def _task(self, data: Data) -> Programmes | PrimalProgrammes:
         X, origin = data.X, None
         if type(self.kernel) is Linear and self._is_balanced:
             # The bias absorbs a shift of the data, whose products would otherwise cancel.
             origin = lax.stop_gradient(weighted_mean(X, data.weight))
             X = X - origin[None]
-        gram, problems = Gram.of(self.kernel, X), self._problems(data)
+        problems = self._problems(data)
+        if self._goes_primal(data):
+            basis = Basis.of(self.kernel, X)
+            tol = tighter_for_gradients(self.tol, (basis, problems))
+            return PrimalProgrammes(data, origin, basis, problems, tol, self.max_iter or 2000)
+        gram = Gram.of(self.kernel, X)
         count, capacity = problems.rows.shape
         n_matrices = count if data.n_classes else 1
         dense = self._is_least_squares and n_matrices * capacity**3 <= _DENSE_WORK
@@ -198,8 +266,11 @@ class DualLearner(IterativeLearner[Fitted]):
         tol = tighter_for_gradients(self.tol, (gram, problems))
         return Programmes(data, origin, gram, problems, tol, factored, max_iter, dense)
 
-    def _start(self, task: Programmes, key: PRNGKeyArray | None, warm: Any) -> Iterate:
-        def start(member: tuple[Problem, Array | None]) -> Iterate:
-            return rounds.start(task.gram, *member)
-
-        return map_members(start, (task.problems, self._guesses(task, warm)))
+    def _start(self, task: Programmes | PrimalProgrammes, key: Key, warm: Any) -> Iterate:
+        coef, weights = warm or (None, None)
+        if isinstance(task, Programmes):
+            members = (task.problems, self._guesses(task, coef))
+            return map_members(lambda member: rounds.start(task.gram, *member), members)
+        fits = weights is not None and weights.shape[1] == task.basis.size + 1
+        members = (task.problems, weights.astype(task.tol.dtype) if fits else None)
+        return map_members(lambda member: primal.start(task.basis, *member), members)

@@ -11,7 +11,7 @@ from jaxlearn.core.status import Status, flag, worst
 from jaxlearn.solvers.decomposition import apply_change, run_round
 from jaxlearn.solvers.dense import Factored
 from jaxlearn.solvers.plan import make_plan
-from jaxlearn.solvers.problem import Box, Gram, Problem, extremes, slopes
+from jaxlearn.solvers.problem import Box, Gram, Problem, extremes, is_cone, slopes, target_units
 
 # Rounding in the scores, as a share of the targets' scale.
 _NOISE_WORTH_A_WARNING = 0.03
@@ -43,14 +43,6 @@ def _tolerance(gram: Gram, problem: Problem, dual: Dual, ends: tuple, tol: Array
     return jnp.maximum(tol * jnp.minimum(dual.scale, 1), 4 * jnp.finfo(grain.dtype).eps * grain)
 
 
-def _is_cone(problem: Problem) -> Bool[Array, ""]:
-    """Whether nothing limits a multiple of the coefficients, as with a hard margin."""
-    lower, upper, ridge = Box.of(problem)
-    open_ended = ((lower == 0) | jnp.isinf(lower)) & ((upper == 0) | jnp.isinf(upper))
-    balanced = True if problem.total is None else problem.total == 0
-    return all_true(open_ended & (ridge == 0)) & balanced
-
-
 def _cancellation(gram: Gram, problem: Problem, dual: Dual) -> Float[Array, ""]:
     """The error in a score, in roundings of the targets' scale. Its terms' errors add at random."""
     present = problem.weight > 0
@@ -76,7 +68,7 @@ def _judge(gram: Gram, problem: Problem, dual: Dual, tol: Array, n_iter: Array) 
     status = worst(
         flag(Status.RUNNING, ~solved),
         flag(Status.IMPRECISE, eps * cancellation > _NOISE_WORTH_A_WARNING),
-        flag(Status.NOT_SEPARABLE, _is_cone(problem) & hidden),
+        flag(Status.NOT_SEPARABLE, is_cone(problem) & hidden),
         _overflow(problem, dual, cancellation),
     )
     return Iterate(dual, status, n_iter, gap)
@@ -100,17 +92,8 @@ def _nearest_feasible(problem: Problem, guess: Array) -> tuple[Array, Bool[Array
 
 def start(gram: Gram, problem: Problem, guess: Float[Array, " m"] | None) -> Iterate:
     """The first iterate: near `guess`, or at 0 if that is None, which must then be feasible."""
-    present = problem.weight > 0
-    highest = jnp.max(jnp.where(present, problem.target, -jnp.inf))
-    lowest = jnp.min(jnp.where(present, problem.target, jnp.inf))
-    if problem.total is None:
-        offset, scale = jnp.zeros_like(highest), jnp.maximum(highest, -lowest)
-    else:
-        # A shift that all targets share only moves the bias, and would cost digits.
-        offset = jnp.clip(0, lowest, highest)
-        reach = jnp.max(jnp.where(present, jnp.abs(gram.diagonal[problem.rows]), 0))
-        scale = jnp.maximum((highest - lowest) / 2, jnp.abs(problem.total) * reach)
-    offset, scale = (jnp.where(highest >= lowest, value, 0) for value in (offset, scale))
+    reach = jnp.max(jnp.where(problem.weight > 0, jnp.abs(gram.diagonal[problem.rows]), 0))
+    offset, scale = target_units(problem, reach)
     coef, residual, feasible = (
         jnp.zeros_like(problem.target),
         problem.target - offset,
@@ -136,7 +119,7 @@ def _stretch(problem: Problem, dual: Dual) -> Dual:
     quadratic = jnp.sum(dual.coef * (target - dual.residual))
     factor = gain / jnp.maximum(quadratic, 1e-3 * gain)
     stretched = Dual(factor * dual.coef, target - factor * (target - dual.residual), *dual[2:])
-    worthwhile = _is_cone(problem) & (gain > 0) & (factor > 1.1)
+    worthwhile = is_cone(problem) & (gain > 0) & (factor > 1.1)
     return Dual(
         *(jnp.where(worthwhile, new, old) for new, old in zip(stretched, dual, strict=True))
     )

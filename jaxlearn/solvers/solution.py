@@ -6,6 +6,7 @@ the implicit function theorem gives its derivatives.
 """
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -33,6 +34,7 @@ class Solution(NamedTuple):
     Attributes:
         in_use: The rows whose coefficient, or its derivative, may differ from 0.
         squared_norm: ``coef @ K @ coef``, the squared length of the weight vector.
+        weights: From the primal solver, the weight of each of the kernel's basis functions.
     """
 
     coef: Float[Array, " m"]
@@ -40,9 +42,10 @@ class Solution(NamedTuple):
     in_use: Bool[Array, " m"]
     squared_norm: Float[Array, ""]
     objective: Float[Array, ""]
+    weights: Float[Array, " basis"] | None = None
 
 
-class _Split(NamedTuple):
+class Split(NamedTuple):
     """The discrete part of a solution."""
 
     free: Bool[Array, " m"]
@@ -56,7 +59,7 @@ class _Split(NamedTuple):
     in_use: Bool[Array, " m"]
 
 
-def _split(problem: Problem, dual: rounds.Dual) -> tuple[_Split, Float[Array, ""]]:
+def find_split(problem: Problem, dual: rounds.Dual) -> tuple[Split, Float[Array, ""]]:
     """The split, and the bias by LIBSVM's rule."""
     box, coef, epsilon = Box.of(problem), dual.coef, problem.epsilon
     free = is_free(coef, box, epsilon)
@@ -73,7 +76,7 @@ def _split(problem: Problem, dual: rounds.Dual) -> tuple[_Split, Float[Array, ""
     # A row at the kink anchors from the side that it could leave by, or from both.
     sign = jnp.where(snapped != 0, jnp.sign(coef), ~free * (1.0 * from_below - 1.0 * from_above))
     sign = sign.astype(coef.dtype)
-    bias = _mean(dual.residual - epsilon * sign, anchors) * (problem.total is not None)
+    bias = masked_mean(dual.residual - epsilon * sign, anchors) * (problem.total is not None)
 
     absent = (problem.weight <= 0) & (position < problem.size)
     error = dual.residual - bias
@@ -87,7 +90,7 @@ def _split(problem: Problem, dual: rounds.Dual) -> tuple[_Split, Float[Array, ""
     entry += absent * jnp.where(at_lower, problem.lower - entry, 0)
     entry += absent * jnp.where(at_upper, problem.upper - entry, 0)
     in_use = free | (coef != 0) | (entry != 0)
-    return _Split(free, at_lower, at_upper, entry, anchors, sign, in_use), bias + dual.offset
+    return Split(free, at_lower, at_upper, entry, anchors, sign, in_use), bias + dual.offset
 
 
 def _last(attains: Array, extreme: Array) -> Array:
@@ -96,7 +99,8 @@ def _last(attains: Array, extreme: Array) -> Array:
     return (position == jnp.max(attains * position)) & jnp.isfinite(extreme)
 
 
-def _mean(values: Array, mask: Array) -> Array:
+def masked_mean(values: Array, mask: Array) -> Array:
+    """The mean of the `values` in `mask`, or 0 if there is none."""
     return jnp.sum(jnp.where(mask, values, 0)) / jnp.maximum(count_true(mask), 1).astype(
         values.dtype
     )
@@ -110,19 +114,29 @@ def _scores(gram: Gram, problem: Problem, coef: Array, wanted: Array, in_use: Ar
     return jnp.where(wanted, unpermute(scores, rows), 0)
 
 
-def _conditions(solution: tuple[Array, Array], inputs: tuple) -> tuple[Array, Array]:
-    """The equations that hold at the optimum: one for each coefficient, and one for the bias."""
-    (coef, bias), (gram, problem, split, _) = solution, inputs
+def conditions(
+    coef: Array, bias: Array, problem: Problem, split: Split, times: Callable[[Array], Array]
+) -> tuple[Array, Array]:
+    """The equations that hold at the optimum: one for each coefficient, and one for the bias.
+
+    `times` multiplies by the kernel matrix, and need be right only on the anchors.
+    """
     per_weight = jnp.where(split.at_upper, problem.upper, split.entry)
     pinned = problem.weight * jnp.where(split.at_lower, problem.lower, per_weight)
     whole = jnp.where(split.free, coef, pinned)
-    gradient = _scores(gram, problem, whole, split.anchors, split.in_use) - problem.target
+    gradient = times(whole) - problem.target
     gradient += Box.of(problem).ridge * whole + problem.epsilon * split.sign
     if problem.total is None:
         return jnp.where(split.free, gradient, coef - pinned), bias
     balance = jnp.sum(whole) - problem.total
-    last = jnp.where(any_true(split.free), balance, bias + _mean(gradient, split.anchors))
+    last = jnp.where(any_true(split.free), balance, bias + masked_mean(gradient, split.anchors))
     return jnp.where(split.free, gradient + bias, coef - pinned), last
+
+
+def _conditions(solution: tuple[Array, Array], inputs: tuple) -> tuple[Array, Array]:
+    gram, problem, split, _ = inputs
+    times = functools.partial(_scores, gram, problem, wanted=split.anchors, in_use=split.in_use)
+    return conditions(*solution, problem, split, times)
 
 
 def _solve_by_rounds(gram: Gram, system: Problem) -> tuple[Array, Array]:
@@ -143,7 +157,7 @@ def _solve_by_rounds(gram: Gram, system: Problem) -> tuple[Array, Array]:
 
     first = rounds.start(gram, system, jnp.zeros_like(system.target))
     dual = lax.while_loop(unfinished, step, (first, jnp.int32(0)))[0].values
-    bias = (_mean(dual.residual, system.weight > 0) + dual.offset) * (total is not None)
+    bias = (masked_mean(dual.residual, system.weight > 0) + dual.offset) * (total is not None)
     return unit * dual.coef, unit * bias
 
 
@@ -200,7 +214,7 @@ def conclude(
     `dense` says that every row is free and that the whole matrix may be factored, and `factored`
     is that matrix if it is at hand.
     """
-    split, bias = _split(*lax.stop_gradient((problem, dual)))
+    split, bias = find_split(*lax.stop_gradient((problem, dual)))
     solve = one_by_one_on_cpu(functools.partial(_solve_conditions, dense))
     coef, bias = implicit_solution(
         _conditions,

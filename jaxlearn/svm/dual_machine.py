@@ -9,6 +9,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Runs
 from jaxlearn.core.module import frozen
 from jaxlearn.solvers.machine import MachineModel, earlier_coef, expansion_of
+from jaxlearn.solvers.pairs import on_lower_sides
 from jaxlearn.solvers.programmes import DualLearner, Programmes
 
 
@@ -40,16 +41,29 @@ class Machine(DualLearner[Fitted]):
 
     def _parts(self, task: Programmes, runs: Runs) -> dict[str, Any]:
         """The fields of a `DualModel`."""
-        data, kernel, solution = task.data, task.gram.kernel, task.solutions(runs)
+        data, kernel, solution = task.data, task.kernel, task.solutions(runs)
         coef, in_use = (self._by_row(data, values) for values in (solution.coef, solution.in_use))
         expansion = expansion_of(kernel, data, coef, jnp.any(in_use, axis=1), task.origin)
+        if solution.weights is not None:
+            many = data.n_classes > 2
+            weights = (
+                on_lower_sides(solution.weights, data.n_classes)
+                if many
+                else solution.weights.T[None]
+            )
+            expansion = expansion.replace(weights=weights)
         info = task.info(runs)
         return {"expansion": expansion, "info": info} | {
             name: jnp.where(info.failed, jnp.nan, getattr(solution, name))
             for name in ("bias", "squared_norm", "objective")
         }
 
-    def _warm(self, model: Fitted, data: Data) -> Float[Array, "n columns"]:
+    def _warm(self, model: Fitted, data: Data) -> tuple[Array, Array | None]:
+        """The coefficients by row, and each problem's weights and bias if the model has those."""
         outputs = 1 if data.y is None else data.y.size // len(data.X)
         columns = data.n_classes - 1 if data.n_classes else outputs
-        return earlier_coef(model, DualModel, self, data, columns)
+        coef = earlier_coef(model, DualModel, self, data, columns)
+        if model.expansion.weights is None:
+            return coef, None
+        weights = jnp.column_stack([model._per_problem(model.expansion.weights), model.bias])
+        return coef, jnp.where(jnp.isfinite(weights), weights, 0)

@@ -25,6 +25,12 @@ class OneClassModel(DualModel):
     def _predict_index(self, X: Array) -> Array:
         return best_index(self._scores(X))
 
+    def _decision_function(self, X: Array) -> Array:
+        return self._scores(X)
+
+    def _decode(self, index: Array) -> Array:
+        return jnp.array([-1, 1, 0])[index]
+
     @property
     def offset(self) -> Float[Array, " 1"]:
         """The value of `score_samples` on the boundary."""
@@ -36,11 +42,11 @@ class OneClassModel(DualModel):
 
     def decision_function(self, X: Any) -> Float[Array, " n"]:
         """`score_samples` less `offset`: positive for inliers."""
-        return self._answer("_scores", X)
+        return self._answer("_decision_function", X)
 
     def predict(self, X: Any) -> Int[Array, " n"]:
         """1 for an inlier and -1 for an outlier. Under a trace, bad input gives 0."""
-        return jnp.array([-1, 1, 0])[self._answer("_predict_index", X)]
+        return self._decode(self._answer("_predict_index", X))
 
 
 class OneClassSVM(Machine[OneClassModel]):
@@ -71,6 +77,10 @@ class OneClassSVM(Machine[OneClassModel]):
 
     @property
     def _is_balanced(self) -> bool:
+        return False
+
+    @property
+    def _has_primal(self) -> bool:
         return False
 
     def _problems(self, data: Data) -> Problem:

@@ -21,7 +21,7 @@ from jaxlearn.core.module import (
 from jaxlearn.solvers import pairs
 from jaxlearn.solvers.machine import PairwiseModel
 from jaxlearn.solvers.problem import Problem
-from jaxlearn.solvers.programmes import Programmes, stack_problems
+from jaxlearn.solvers.programmes import Programmes, problems_on_all_rows, stack_problems
 from jaxlearn.svm.dual_machine import DualModel, Machine
 
 _LOSSES = ("hinge", "squared_hinge", "epsilon_insensitive", "squared_epsilon_insensitive")
@@ -54,6 +54,11 @@ class PairwiseClassifier(Machine[SVCModel], Classifier[SVCModel]):
         split, lower = pairs.split_into_pairs(data), pairs.lower_sign(data.n_classes)
         sign = jnp.where(split.is_lower, lower, -lower).astype(data.X.dtype)
         return stack_problems(data, split.rows, split.size, sign, **self._terms(sign))
+
+    def _problems_on_all_rows(self, data: Data) -> Problem:
+        sign = pairs.signs(data)
+        problems = problems_on_all_rows(data, sign.T, **self._terms(sign))
+        return problems._replace(weight=problems.weight * (problems.target != 0))
 
     def _guesses(self, task: Programmes, warm: Any) -> Array | None:
         if warm is not None:

@@ -6,12 +6,13 @@ from functools import partial
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_solve, solve_triangular
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Int
 
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.float64 import in_float64
 from jaxlearn.core.implicit import implicit_solution
+from jaxlearn.core.keys import Key
 from jaxlearn.core.status import Info, Status, flag
 from jaxlearn.version_space.learner import Plane, VersionSpaceLearner, plane_of
 from jaxlearn.version_space.model import VersionSpaceModel
@@ -39,9 +40,7 @@ class DirectLearner(VersionSpaceLearner[VersionSpaceModel]):
     @abc.abstractmethod
     def _plane(space: Space) -> Plane: ...
 
-    def _fit(
-        self, data: Data, key: PRNGKeyArray | None, fault: Int[Array, ""]
-    ) -> VersionSpaceModel:
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> VersionSpaceModel:
         spaces = self._spaces(data)
         planes = spaces.map(partial(in_float64, self._plane))
         return VersionSpaceModel(**spaces.parts(planes, Info(fault, jnp.int32(0))))

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.batching import map_members, one_by_one_on_cpu
 from jaxlearn.core.data import Data
@@ -16,7 +16,8 @@ from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.float64 import Wide, in_float64, rounded
 from jaxlearn.core.iterative import IterativeLearner
-from jaxlearn.core.learner import Classifier, require_key
+from jaxlearn.core.keys import Key, require_key
+from jaxlearn.core.learner import Classifier
 from jaxlearn.core.module import NON_NEGATIVE, Module, Setting, setting, static
 from jaxlearn.core.status import Info, Status, flag, is_failure, worst
 from jaxlearn.kernels.base import Kernel, kernel_field
@@ -121,8 +122,8 @@ class VersionSpaceLearner(Classifier[Fitted]):
     def _few_rows(self) -> int:
         return 128
 
-    def _resolve(self, X: Array, weight: Array) -> Self:
-        return self.replace(kernel=self.kernel._resolve(X, weight))
+    def _resolve(self, data: Data, key: Key) -> Self:
+        return self.replace(kernel=self.kernel._resolve(data.X, data.weight, key))
 
     def _spaces(self, data: Data) -> Spaces:
         n, k = len(data.X), data.n_classes
@@ -220,7 +221,7 @@ class Searcher(VersionSpaceLearner[Fitted], IterativeLearner[Fitted]):
     def _warm(self, model: Fitted, data: Data) -> Array:
         return earlier_coef(model, VersionSpaceModel, self, data, data.n_classes - 1)
 
-    def _start(self, task: Search, key: PRNGKeyArray | None, warm: Any) -> Iterate:
+    def _start(self, task: Search, key: Key, warm: Any) -> Iterate:
         split, begin = task.spaces.split, one_by_one_on_cpu(type(self)._begin_pair)
         keys = (
             jax.random.split(require_key(key, self), len(split.size)) if self._is_random else None

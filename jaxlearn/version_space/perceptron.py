@@ -12,9 +12,11 @@ from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.batching import one_by_one_on_cpu, vmap_runs
 from jaxlearn.core.blocks import take
+from jaxlearn.core.data import Data
 from jaxlearn.core.driver import UNLIMITED, Iterate, Runs, running
 from jaxlearn.core.float64 import in_float64
 from jaxlearn.core.implicit import known_value
+from jaxlearn.core.keys import Key
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     POSITIVE,
@@ -214,8 +216,8 @@ class KernelPerceptron(_Perceptron):
     def _margin(self) -> Any:
         return 0.0 if self.margin is None else self.margin
 
-    def _resolve(self, X: Array, weight: Array) -> Self:
-        resolved = super()._resolve(X, weight)
+    def _resolve(self, data: Data, key: Key) -> Self:
+        resolved, X, weight = super()._resolve(data, key), data.X, data.weight
         if self.variant != "margin" or self.margin is not None:
             return resolved
         present = weight > 0

@@ -1,0 +1,133 @@
+"""Columns of categories, and the codes 0…k-1 that stand for them in compiled code."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from jaxlearn.core.inputs import (
+    Names,
+    as_frame,
+    as_numbers,
+    as_weights,
+    in_order,
+    label_column,
+    require_table,
+    series_values,
+)
+from jaxlearn.core.labels import Labels, is_missing
+from jaxlearn.core.module import array_module, is_traced
+
+UNKNOWN = -1
+
+
+def columns_of(X: Any, names: Names = None) -> tuple[list[Any], list[bool]]:
+    """Each column of the user's X as an array, and whether it holds text or categories."""
+    frame = as_frame(X)
+    if frame is not None:
+        series = list(in_order(frame, names).iter_columns())
+        require_table((len(frame), len(series)), "X")
+        columns = [series_values(own.to_native()) for own in series]
+        declared = [own.dtype in (nw.Categorical, nw.Enum, nw.String) for own in series]
+    else:
+        if isinstance(X, list | tuple) and not is_traced(X):
+            table = np.array(X, object)  # NumPy would turn the numbers beside text into text.
+        else:
+            table = series_values(X) if isinstance(X, np.ndarray) else as_numbers(X, "X")
+        require_table(table.shape, "X")
+        if isinstance(table, jax.Array) and not is_traced(table):
+            table = np.asarray(table)
+        columns = [table[:, column] for column in range(table.shape[1])]
+        declared = [table.dtype.kind in "UST"] * len(columns)
+    return columns, [known or _has_text(own) for known, own in zip(declared, columns, strict=True)]
+
+
+def _has_text(values: Any) -> bool:
+    return values.dtype == object and any(isinstance(value, str) for value in values)
+
+
+def present_rows(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """The rows that are not known to be absent."""
+    if is_traced(sample_weight):
+        return np.ones(n_rows, bool)
+    return np.asarray(as_weights(sample_weight, np.empty((n_rows, 0), np.float32))) != 0
+
+
+def find_categories(values: Any, where: str, gap_is_one: bool) -> tuple[Any, ...]:
+    """The distinct values in order, and then None if there are gaps and `gap_is_one`."""
+    if is_traced(values):
+        raise ValueError("X is traced, so its categories cannot be read. Give them in categories=.")
+    missing = is_missing(values)
+    try:
+        found = sorted(set(values[~missing].tolist()))
+    except TypeError as error:
+        raise ValueError(f"There are values of different types in {where} ({error}).") from error
+    fractions = any(isinstance(value, float) and value % 1 for value in found)
+    if fractions and len(found) > max(16, len(values) // 2):
+        raise ValueError(
+            f"With {len(found)} different values, {where} looks continuous. Name the columns of "
+            "categories in columns=."
+        )
+    if not found and not gap_is_one:
+        raise ValueError(f"There is no value in {where}. Drop that column.")
+    return (*found, *[None] * bool(gap_is_one and missing.any()))
+
+
+@dataclasses.dataclass(frozen=True)
+class Coding:
+    """How to turn a table into numbers. Hashable, so it can be static.
+
+    Attributes:
+        categories: For each column, its categories in order, or None if it holds numbers. A last
+            category of None stands for a gap.
+        strict: Whether a value that is no category is an error, rather than `UNKNOWN`.
+        keeps_gaps: Whether a gap becomes NaN, for an imputer to fill.
+    """
+
+    categories: tuple[tuple[Any, ...] | None, ...]
+    strict: bool
+    keeps_gaps: bool
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of categories of each column, and 0 for numbers."""
+        return tuple(len(own or ()) for own in self.categories)
+
+    def encode(self, X: Any, names: Names, sample_weight: Any = None) -> Any:
+        """`X` as a matrix of numbers and codes. A traced error gives a code of infinity."""
+        columns, _ = columns_of(X, names)
+        if len(columns) != len(self.categories):
+            raise ValueError(
+                f"X has {len(columns)} features, but the model was fitted on "
+                f"{len(self.categories)} features."
+            )
+        present = present_rows(sample_weight, len(columns[0]))
+        encoded = []
+        for position, (values, own) in enumerate(zip(columns, self.categories, strict=True)):
+            where = label_column("X", position, names)
+            if own is None:
+                encoded.append(as_numbers(values, where[0].upper() + where[1:]))
+                continue
+            encoded.append(codes := self._codes(values, own))
+            if not is_traced(codes) and (unknown := np.isinf(codes) & present).any():
+                raise ValueError(
+                    f"There is an unknown category in {where}: {values[unknown].tolist()[0]!r}. "
+                    "With handle_unknown='ignore' it is encoded as zeros."
+                )
+        return array_module(encoded).stack(encoded, axis=1)
+
+    def _codes(self, values: Any, categories: Sequence[Any]) -> Any:
+        xp = array_module(values)
+        if is_traced(values) and any(isinstance(value, str) for value in categories):
+            raise ValueError("X is traced, so it cannot hold the text that its columns had.")
+        named = [value for value in categories if value is not None]
+        codes = Labels.of(named).index(values) if named else xp.full(len(values), UNKNOWN)
+        codes = xp.where(codes < 0, np.inf if self.strict else UNKNOWN, codes).astype(np.float32)
+        missing = jnp.isnan(values) if is_traced(values) else is_missing(values)
+        if categories[-1] is None:
+            return xp.where(missing, len(named), codes)
+        return xp.where(missing, np.nan, codes) if self.keeps_gaps else codes

@@ -1,0 +1,1 @@
+"""Learners whose models prepare rows for other learners."""

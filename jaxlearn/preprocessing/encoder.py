@@ -1,0 +1,156 @@
+"""A column of 0 and 1 for each category."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxlearn.core.categories import Coding, columns_of, find_categories, present_rows
+from jaxlearn.core.data import Data
+from jaxlearn.core.inputs import Names, column_names, label_column, series_values
+from jaxlearn.core.keys import Key
+from jaxlearn.core.labels import is_missing
+from jaxlearn.core.model import TransformerModel
+from jaxlearn.core.module import frozen, is_traced, require_choice, static
+from jaxlearn.core.transformer import Transformer, closed_form
+
+_MAX_OUTPUTS = 1 << 30
+
+
+def _indicators(X: Float[Array, "n d"], sizes: tuple[int, ...]) -> Float[Array, "n outputs"]:
+    widths = np.maximum(sizes, 1)
+    source = np.repeat(np.arange(len(sizes)), widths)
+    code = np.concatenate([np.arange(width) for width in widths]).astype(X.dtype)
+    columns = X[:, source]
+    return jnp.where(np.array(sizes)[None, source] > 0, columns == code[None], columns)
+
+
+class EncoderModel(TransformerModel):
+    """A fitted `OneHotEncoder`. Each column's outputs stand where the column stood.
+
+    Attributes:
+        present: For each output, 0 if it is a category that had no weight, and else 1.
+    """
+
+    present: Float[Array, " outputs"] = frozen()
+    sizes: tuple[int, ...] = static()
+
+    def _transform(self, X: Array) -> Array:
+        return _indicators(X, self.sizes) * self.present[None]
+
+    @property
+    def _by_column(self) -> tuple[tuple[Any, ...] | None, ...]:
+        unnamed = tuple(tuple(range(size)) or None for size in self.sizes)
+        return unnamed if self.coding is None else self.coding.categories
+
+    @property
+    def categories(self) -> list[np.ndarray]:
+        """The categories of each encoded column. None stands for a gap."""
+        return [np.array(own) for own in self._by_column if own is not None]
+
+    def get_feature_names_out(self) -> np.ndarray:
+        """The name of each output, such as ``island_Dream``."""
+        names = self.feature_names_in or [f"x{column}" for column in range(len(self.sizes))]
+        return np.array(
+            [
+                name if own is None else f"{name}_{category}"
+                for name, own in zip(names, self._by_column, strict=True)
+                for category in own or [None]
+            ]
+        )
+
+
+def _as_columns(columns: Any) -> tuple[Any, ...] | None:
+    if columns is None:
+        return None
+    return (columns,) if isinstance(columns, str | int) else tuple(columns)
+
+
+def _as_categories(categories: Any) -> tuple[tuple[Any, ...], ...] | None:
+    if categories is None or (isinstance(categories, str) and categories == "auto"):
+        return None
+    given = [series_values(own) for own in categories]
+    if any(own.ndim != 1 or len(set(own.tolist())) < max(len(own), 1) for own in given):
+        raise ValueError("categories must hold a list of distinct values for each encoded column.")
+    return tuple(
+        (*own[~is_missing(own)].tolist(), *[None] * bool(is_missing(own).any())) for own in given
+    )
+
+
+class OneHotEncoder(Transformer[EncoderModel]):
+    """Replace each column of categories by an indicator for each category.
+
+    The other columns pass through, with their gaps. A gap among categories is a category of its
+    own, unless a `SimpleImputer` comes first. The gradient in X is 0 for the encoded columns and
+    exact for the others.
+
+    Args:
+        columns: The names or positions of the columns to encode. The default is those that hold
+            text or have a category type, or all of them if there is none.
+        categories: A list for each encoded column, or "auto". Needed when X is traced.
+        handle_unknown: For a category that the fit did not see, "error", or "ignore" for zeros.
+
+    Example:
+        >>> model = jl.OneHotEncoder().fit([["red", 1.5], ["blue", 2.5]])
+        >>> print(model.get_feature_names_out(), model.transform([["red", 3.0]]))
+        ['x0_blue' 'x0_red' 'x1'] [[0. 1. 3.]]
+    """
+
+    _: KW_ONLY
+    columns: Any = static(default=None, converter=_as_columns)
+    categories: Any = static(default=None, converter=_as_categories)
+    handle_unknown: str = static(default="error")
+
+    def __check_init__(self) -> None:
+        require_choice("handle_unknown", self.handle_unknown, ("error", "ignore"))
+
+    @property
+    def _takes_gaps(self) -> bool:
+        return True
+
+    def _chosen(self, is_text: list[bool], names: Names) -> list[int]:
+        positions = range(len(is_text))
+        if self.columns is None:
+            return [column for column in positions if is_text[column] or not any(is_text)]
+        known: dict[Any, int] = {name: column for column, name in enumerate(names or ())}
+        known |= {column - back: column for column in positions for back in (0, len(positions))}
+        if unknown := [column for column in self.columns if column not in known]:
+            raise ValueError(f"columns names {unknown}, which X does not have.")
+        return [known[column] for column in self.columns]
+
+    def _coding(self, X: Any, sample_weight: Any, imputed: bool = False) -> Coding:
+        (columns, is_text), names = columns_of(X), column_names(X)
+        chosen, categories = self._chosen(is_text, names), self.categories
+        if categories is None:
+            present = present_rows(sample_weight, len(columns[0]))
+            present = present | ~present.any()  # The fit reports that no row has weight.
+            categories = [
+                find_categories(
+                    columns[column] if is_traced(columns) else columns[column][present],
+                    label_column("X", column, names),
+                    gap_is_one=not imputed,
+                )
+                for column in chosen
+            ]
+        if len(categories) != len(chosen):
+            raise ValueError(
+                f"categories has {len(categories)} lists, but {len(chosen)} columns are encoded."
+            )
+        by_column = dict(zip(chosen, categories, strict=True))
+        strict = self.handle_unknown == "error"
+        coding = Coding(tuple(map(by_column.get, range(len(columns)))), strict, imputed)
+        if len(columns[0]) * sum(coding.sizes) > _MAX_OUTPUTS:
+            where = label_column("X", int(np.argmax(coding.sizes)), names)
+            raise ValueError(
+                f"The {max(coding.sizes)} categories of {where} are too many to encode for "
+                f"{len(columns[0])} rows. Drop that column, or merge its rare categories."
+            )
+        return coding
+
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> EncoderModel:
+        sizes = data.n_categories
+        seen = jnp.any((_indicators(data.X, sizes) > 0) & (data.weight > 0)[:, None], axis=0)
+        passed = np.repeat(np.equal(sizes, 0), np.maximum(sizes, 1))
+        return EncoderModel((seen | passed).astype(data.X.dtype), sizes, info=closed_form())

@@ -1,0 +1,125 @@
+"""Keep the columns that say most about y, each judged alone."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxlearn.core.data import Data
+from jaxlearn.core.inputs import as_targets, series_values
+from jaxlearn.core.keys import Key
+from jaxlearn.core.labels import as_classes, encode_labels
+from jaxlearn.core.learner import Call, Schema
+from jaxlearn.core.model import TransformerModel
+from jaxlearn.core.module import frozen, is_float, is_traced, require_choice, require_count, static
+from jaxlearn.core.moments import column_spreads, weighted_mean
+from jaxlearn.core.transformer import Transformer, closed_form
+
+
+class SelectorModel(TransformerModel):
+    """A fitted `SelectKBest`.
+
+    Attributes:
+        scores: The score of each column. A constant column has 0.
+        selected: The columns that are kept, in their order.
+    """
+
+    scores: Float[Array, " d"] = frozen()
+    selected: Int[Array, " k"]
+
+    def _transform(self, X: Array) -> Array:
+        return X[:, self.selected]
+
+    def get_support(self, indices: bool = False) -> Bool[Array, " d"] | Int[Array, " k"]:
+        """Which columns are kept, as a mask or as `indices`."""
+        mask = jax.nn.one_hot(self.selected, self.n_features_in, dtype=bool).any(axis=-2)
+        return self.selected if indices else mask
+
+
+def _standardised(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, "n d"]:
+    values = values - values[jnp.argmax(weight)][None]
+    spread = column_spreads(values, weight)
+    return (values - weighted_mean(values, weight)[None]) / jnp.where(spread > 0, spread, 1)[None]
+
+
+def _f_statistics(data: Data) -> Float[Array, " d"]:
+    """The variance that the classes, or a line in y, explain over that which they leave."""
+    X, weight = _standardised(data.X, data.weight), data.weight
+    if data.n_classes:
+        totals = data.class_totals
+        sums = jax.ops.segment_sum(X * weight[:, None], data.y, data.n_classes)
+        explained = (sums / jnp.where(totals > 0, totals, 1)[:, None])[data.y]
+        terms = jnp.sum(totals > 0)
+    else:
+        if data.y.ndim > 1:
+            raise ValueError("SelectKBest scores columns against one target, but y has several.")
+        y = _standardised(data.y[:, None], weight)
+        explained, terms = y * weighted_mean(X * y, weight)[None], 2
+    between, within = (weighted_mean(part**2, weight) for part in (explained, X - explained))
+    freedom = jnp.maximum(jnp.sum(weight) - terms, 1) / jnp.maximum(terms - 1, 1)
+    return jnp.where(between > 0, between / within * freedom, 0)
+
+
+def _holds_fractions(y: Any) -> bool:
+    if is_traced(y):
+        return is_float(y)
+    y = series_values(y)
+    return y.dtype.kind == "f" and bool(np.any(y[np.isfinite(y)] % 1))
+
+
+class SelectKBest(Transformer[SelectorModel]):
+    """Keep the `k` columns with the highest scores against y.
+
+    The gradient holds the choice of columns fixed, so it is 0 in the training rows and weights.
+
+    Args:
+        score_func: "f_classif" for the F statistic of the classes, "f_regression" for that of a
+            line, or ``function(X, y, weight)`` in JAX, where a classifier's y holds class indices.
+            The default follows the last step of a `Pipeline`, and otherwise takes y to be labels
+            unless it has fractions.
+        k: How many to keep, at most.
+        classes: The labels, or their count. Needed outside a `Pipeline` when labels are traced.
+
+    Example:
+        >>> X, y = [[5.0, 0.1], [3.0, 0.2], [4.0, 0.9], [5.0, 1.0]], [0, 0, 1, 1]
+        >>> print(jl.SelectKBest(k=1).fit(X, y).get_support())
+        [False  True]
+    """
+
+    score_func: str | Callable[..., Array] | None = static(default=None)
+    _: KW_ONLY
+    k: int = static(default=10)
+    classes: Any = static(default=None, converter=as_classes)
+
+    def __check_init__(self) -> None:
+        require_count("k", self.k)
+        if callable(self.score_func) and "sklearn" in getattr(self.score_func, "__module__", ""):
+            raise ValueError("score_func must be written in JAX, or be a name, as 'f_classif'.")
+        if not callable(self.score_func):
+            require_choice("score_func", self.score_func, (None, "f_classif", "f_regression"))
+
+    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
+        labelled = self.score_func == "f_classif" or self.classes is not None
+        if self.score_func == "f_regression" or (not labelled and _holds_fractions(y)):
+            return Call(self, Data(X, as_targets(y, X), weight), known)
+        index, labels = encode_labels(y, len(X), self.classes)
+        return Call(self, Data(X, index, weight, n_classes=len(labels.values)), known)
+
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> SelectorModel:
+        data = lax.stop_gradient(data)
+        if data.y is None:
+            raise ValueError("SelectKBest needs y: pass it to fit, or as y= to resolve.")
+        if self.score_func == ("f_regression" if data.n_classes else "f_classif"):
+            raise ValueError(f"score_func={self.score_func!r} does not suit the last step's y.")
+        if callable(self.score_func):
+            scores = self.score_func(data.X, data.y, data.weight).astype(data.X.dtype)
+        else:
+            scores = _f_statistics(data)
+        # Of equal scores the later column wins, as in scikit-learn.
+        ranked = jnp.argsort(jnp.where(jnp.isnan(scores), -jnp.inf, scores))
+        return SelectorModel(scores, jnp.sort(ranked[-self.k :]), info=closed_form())

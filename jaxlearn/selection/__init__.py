@@ -1,0 +1,1 @@
+"""Choosing settings: splits, cross-validation, grid search and gradient tuning."""

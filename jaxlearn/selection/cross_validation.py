@@ -1,0 +1,173 @@
+"""Fit on each fold's training rows, and score on the rest."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxlearn.core.batching import map_members
+from jaxlearn.core.blocks import take
+from jaxlearn.core.data import Data, screen
+from jaxlearn.core.keys import Key, split_key, subkey
+from jaxlearn.core.labels import Labels
+from jaxlearn.core.learner import Call, Learner, explain, fit_traced
+from jaxlearn.core.module import is_traced
+from jaxlearn.core.status import is_failure
+from jaxlearn.selection.scoring import Scoring, as_scoring, score
+from jaxlearn.selection.splits import Folds, make_folds
+
+
+def require_learner(learner: Any) -> None:
+    """Raise for a model, a class or anything else in place of a learner."""
+    if not isinstance(learner, Learner):
+        raise ValueError(f"learner must be an unfitted learner, such as SVC(); got {learner!r}.")
+
+
+def training_rows(data: Data, fold: Folds) -> Data:
+    """All the rows, with weight only on those that one fold trains on."""
+    return data.replace(weight=data.weight * fold.train)
+
+
+def compact(call: Call, folds: Folds) -> Data | None:
+    """Each fold's training data without the other rows, and with row numbers in place of X.
+
+    Fits then work in smaller arrays. It is None where the sizes are unknown or rows are columns.
+    """
+    data = call.data
+    if is_traced(folds, data.y) or call.learner._is_precomputed:
+        return None
+    _, rows, kept = Folds.of(None, np.asarray(folds.train), len(data.X))
+    if not rows.size:
+        return None
+    parts = [Data(own, None, mask) for own, mask in zip(rows, kept, strict=True)]
+    if data.n_classes:
+        parts = [Data.labelled(own.X, data.y[own.X], own.weight, data.n_classes) for own in parts]
+        size = max(own.pair_size for own in parts)
+        parts = [own.replace(pair_size=size) for own in parts]
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *parts)
+
+
+def _filled(part: Data, data: Data) -> Data:
+    X, y, weight = take((data.X, data.y, data.weight), part.X)
+    return part.replace(X=X, y=y, weight=weight * part.weight, n_categories=data.n_categories)
+
+
+def held_out_rows(data: Data, fold: Folds) -> Data:
+    """The rows that one fold scores, and padding of weight 0."""
+    X, y, weight = take((data.X, data.y, data.weight), fold.rows)
+    return Data(X, y, weight * fold.held, n_classes=data.n_classes)
+
+
+@jax.jit(static_argnames=("scoring", "labels", "with_train", "with_models"))
+def run_folds(
+    learner: Learner,
+    data: Data,
+    folds: Folds,
+    parts: Data | None,
+    key: Key,
+    scoring: Scoring,
+    labels: Labels | None,
+    with_train: bool = False,
+    with_models: bool = False,
+) -> dict[str, Any]:
+    """The result of `cross_validate`. The folds take turns, so memory is that of one fit."""
+    data, fault = screen(data, learner._is_precomputed, learner._takes_gaps)
+    data = data.replace(weight=data.weight * ~is_failure(fault))
+
+    @jax.checkpoint
+    def run(item: tuple[Folds, Key, Data | None]) -> dict[str, Any]:
+        training = training_rows(data, item[0]) if item[2] is None else _filled(item[2], data)
+        model = fit_traced(learner, training, item[1])
+        status = jnp.where(is_failure(fault), fault, model.info.status)
+        model = model.replace(info=model.info.replace(status=status))
+        scored = {"test": held_out_rows(data, item[0])} | (
+            {"train": training} if with_train else {}
+        )
+        scores = {
+            f"{part}_{name}": score(own, model, rows, labels)
+            for part, rows in scored.items()
+            for name, own in scoring
+        }
+        return scores | {"status": status} | ({"models": model} if with_models else {})
+
+    return map_members(run, (folds, split_key(subkey(key, 1), len(folds.rows)), parts))
+
+
+def explain_folds(status: Array, call: Call, stacklevel: int) -> None:
+    """Raise or warn for the gravest status among concrete folds."""
+    status = np.asarray(status)
+    try:
+        explain(status.max(), call, stacklevel + 1)
+    except ValueError as error:
+        if (status == status.max()).all():
+            raise
+        raise ValueError(f"On the training rows of fold {status.argmax()}: {error}") from None
+
+
+UNDEFINED_SCORE = (
+    "The score of a fold is not a number. Its held-out rows may have no weight, or lack a class "
+    "that the score needs: use fewer folds."
+)
+
+
+def cross_validate(
+    learner: Learner,
+    X: Any,
+    y: Any = None,
+    *,
+    cv: Any = 5,
+    stratify: bool | None = None,
+    groups: Any = None,
+    repeats: int = 1,
+    scoring: Any = None,
+    sample_weight: Any = None,
+    key: Key = None,
+    return_train_score: bool = False,
+    return_models: bool = False,
+) -> dict[str, Any]:
+    """Score `learner` on rows that it was not fitted on, in one compiled program.
+
+    It passes through ``jit``, ``vmap`` and ``grad``, where a fold that fails scores NaN.
+
+    Args:
+        learner: Any learner or pipeline.
+        X: The rows.
+        y: Labels or targets.
+        cv: The number of folds, or ``(train, test)`` pairs of row numbers.
+        stratify: Whether each fold gets its share of each class. By default it does.
+        groups: A group for each row. No group is both trained on and scored.
+        repeats: How many times to deal the folds anew.
+        scoring: A name such as "f1_macro", or ``function(model, X, y, weight)`` for which higher
+            is better, or a list or dict of those. The default is accuracy, R², or for a density
+            the mean log likelihood. A function must respect `weight`, which is 0 on padding, and
+            gets class indices for labels that JAX cannot hold.
+        sample_weight: The rows' weights, in the fits and the scores.
+        key: Shuffles the rows, and seeds a random learner. Without it, folds are runs of rows.
+        return_train_score: Whether to score the training rows too.
+        return_models: Whether to keep the folds' models, as a batch.
+
+    Returns:
+        A dict with an entry for each fold in "test_score" (or "test_<name>") and "status", and
+        if asked in "train_score" and "models".
+
+    Example:
+        >>> X, y = jnp.arange(20.0)[:, None], [0] * 10 + [1] * 10
+        >>> result = jl.cross_validate(jl.SVC(), X, y, cv=2, key=jax.random.key(1))
+        >>> print(result["test_score"] > 0.6)
+        [ True  True]
+    """
+    require_learner(learner)
+    call = learner._call(X, y, sample_weight)
+    folds = make_folds(call.data, cv, stratify=stratify, groups=groups, repeats=repeats, key=key)
+    schema, options = call.schema, (return_train_score, return_models)
+    parts = None if return_models else compact(call, folds)  # Models number the rows of X.
+    result = run_folds(*call[:2], folds, parts, key, as_scoring(scoring), schema.labels, *options)
+    if not is_traced(result):
+        explain_folds(result["status"], call, stacklevel=2)
+        if any(np.isnan(own).any() for name, own in result.items() if name != "models"):
+            raise ValueError(UNDEFINED_SCORE)
+    if return_models:
+        result["models"] = result["models"]._named(schema.names, schema.coding, schema.labels)
+    return result

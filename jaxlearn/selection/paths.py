@@ -1,0 +1,58 @@
+"""Settings by dotted name, such as "kernel.gamma", or "svc.C" in a pipeline."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from jaxlearn.compose.pipeline import Pipeline
+from jaxlearn.core.module import Module
+
+
+class UnknownSettingError(ValueError):
+    """A dotted name leads nowhere."""
+
+
+def _step_names(pipeline: Pipeline) -> dict[str, int]:
+    kinds = [type(step).__name__.lower() for step in pipeline.steps]
+    named = {kind: place for place, kind in enumerate(kinds) if kinds.count(kind) == 1}
+    return named | {str(place): place for place in range(len(kinds))}
+
+
+def _field(node: Any, name: str, path: str) -> str | int:
+    """The field, or the place in a pipeline, that one part of `path` names."""
+    known: dict[str, Any] = {}
+    if isinstance(node, Pipeline):
+        known = _step_names(node)
+    elif isinstance(node, Module):
+        known = {field.name: field.name for field in dataclasses.fields(node)}
+    if name not in known:
+        raise UnknownSettingError(
+            f"{path!r} is no setting: {type(node).__name__} has no {name!r}, only {list(known)}."
+        )
+    return known[name]
+
+
+def _child(node: Any, field: str | int) -> Any:
+    return node[field] if isinstance(field, int) else getattr(node, field)
+
+
+def get_setting(learner: Any, path: str) -> Any:
+    """What `path` names."""
+    for name in path.split("."):
+        learner = _child(learner, _field(learner, name, path))
+    return learner
+
+
+def with_settings(node: Any, settings: Mapping[str, Any], above: str = "") -> Any:
+    """A copy with each dotted name set. A new "kernel" is in place before "kernel.gamma" is set."""
+    grouped: dict[str | int, dict[str, Any]] = {}
+    for path, value in settings.items():
+        name, _, rest = path.partition(".")
+        grouped.setdefault(_field(node, name, above + path), {})[rest] = value
+    changes: dict[Any, Any] = {}
+    for field, own in grouped.items():
+        child = own.pop("") if "" in own else _child(node, field)
+        changes[field] = with_settings(child, own, f"{above}{field}.") if own else child
+    if isinstance(node, Pipeline):
+        return node.replace(steps=[changes.get(*step) for step in enumerate(node.steps)])
+    return node.replace(**changes)

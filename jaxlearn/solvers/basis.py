@@ -1,0 +1,92 @@
+"""Passes over the rows of a kernel's basis, which is computed in blocks and never stored."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxlearn.core.blocks import fold_blocks, map_blocks, pad_rows, round_up, take
+from jaxlearn.core.distances import matmul
+from jaxlearn.core.float64 import Wide, in_float64
+from jaxlearn.core.module import Module
+from jaxlearn.core.tight_loops import window
+from jaxlearn.kernels.base import Kernel
+
+_BLOCK_ELEMENTS = 1 << 19
+_ROWS_PER_PRODUCT = 1024
+
+
+class Basis(Module):
+    """The training rows in a kernel's basis, which has `size` functions.
+
+    Attributes:
+        metric: The matrix for which ``w @ metric @ w`` is the squared norm of a function.
+        sizes: The typical size of each basis function's values.
+    """
+
+    kernel: Kernel
+    X: Float[Array, "n d"]
+    metric: Float[Array, "m m"]
+    sizes: Float[Array, " m"]
+
+    @classmethod
+    def of(cls, kernel: Kernel, X: Float[Array, "n d"]) -> "Basis":
+        """Prepare `X` for a kernel whose settings are resolved."""
+        sample = lax.stop_gradient(kernel.basis(X[:: -(-len(X) // 256)]))
+        return cls(kernel, X, kernel.basis_metric(X), jnp.sqrt(jnp.mean(sample**2, axis=0)))
+
+    @property
+    def size(self) -> int:
+        """The number of basis functions."""
+        return len(self.metric)
+
+    def _height(self, rows: Array) -> int:
+        return min(len(rows), max(_BLOCK_ELEMENTS // self.size, 128))
+
+    def scores(self, rows: Int[Array, " r"], count: Int[Array, ""], weights: Array) -> Array:
+        """The function with these `weights` on the first `count` of `rows`, and then 0."""
+
+        def block(own: Array) -> Array:
+            return jnp.sum(self.kernel.basis(take(self.X, own)) * weights[None], axis=1)
+
+        values = map_blocks(block, rows, self._height(rows), count)
+        return jnp.where(jnp.arange(len(rows)) < count, values, 0)
+
+    def total(self, rows: Int[Array, " r"], count: Int[Array, ""], coef: Array) -> Array:
+        """The sums of `coef` times the basis at `rows`, and last of `coef` alone.
+
+        `coef` must be 0 from `count` on. One class's rows can add up to far more than the result,
+        so the sum over blocks keeps what each addition rounds away.
+        """
+
+        def add(carry: tuple[Array, Array], block: tuple[Array, Array]) -> tuple[Any, None]:
+            (total, lost), (own, coef) = carry, block
+            part = jnp.append(matmul(coef, self.kernel.basis(take(self.X, own))), jnp.sum(coef))
+            joined = total + part
+            kept = joined - total
+            return (joined, lost + ((total - (joined - kept)) + (part - kept))), None
+
+        height, zero = self._height(rows), jnp.zeros(self.size + 1, coef.dtype)
+        blocks = pad_rows((rows, coef), round_up(len(rows), height))
+        return jnp.add(*fold_blocks(add, (zero, zero), blocks, height, count)[0])
+
+    def outer_products(self, rows: Int[Array, " r"], count: Int[Array, ""], coef: Array) -> Wide:
+        """The sum of `coef` times the outer product of the basis and a last 1, in float64.
+
+        Only the first `count` rows cost anything, and `coef` must be 0 on the others.
+        """
+        height = min(len(rows), _ROWS_PER_PRODUCT)
+        rows, coef = pad_rows((rows, coef), round_up(len(rows), height))
+
+        def add(block: Array, total: Wide) -> Wide:
+            own, factors = (window(part, block * height, height) for part in (rows, coef))
+            return in_float64(_add_products, total, self.kernel, take(self.X, own), factors)
+
+        zero = jnp.zeros((self.size + 1,) * 2, coef.dtype)
+        return lax.fori_loop(0, -(-count // height), add, Wide(zero, zero))
+
+
+def _add_products(total: Array, kernel: Kernel, X: Array, coef: Array) -> Array:
+    values = jnp.pad(kernel.basis(X), ((0, 0), (0, 1)), constant_values=1) * jnp.sqrt(coef)[:, None]
+    return total + matmul(values.T, values)

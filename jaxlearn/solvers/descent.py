@@ -1,0 +1,122 @@
+"""The one optax loop, as a task for the driver. It keeps the best point, and stops by itself."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int, PyTree
+
+from jaxlearn.core.driver import Iterate, running
+from jaxlearn.core.module import Module, static
+from jaxlearn.core.status import Status, flag, is_failure, worst
+
+Optimizer = optax.GradientTransformation | Callable[..., optax.GradientTransformation]
+
+
+class Outcome(NamedTuple):
+    """What one evaluation gives besides its loss.
+
+    Attributes:
+        shown: The figure for the history, such as the loss without its penalty.
+        carry: What the next evaluation starts from: a warm start, a key.
+        status: A failure makes the loop step back.
+    """
+
+    shown: Float[Array, ""]
+    carry: PyTree
+    status: Int[Array, ""]
+
+
+class Objective(Protocol):
+    """A PyTree that holds the data of a loss."""
+
+    def __call__(self, params: PyTree, carry: PyTree) -> tuple[Float[Array, ""], Outcome]:
+        """The loss at `params`."""
+
+
+class Progress(NamedTuple):
+    """The values of a descent's `Iterate`. Its distance is the least loss so far.
+
+    Attributes:
+        mark: The loss that the next improvement must beat by `tol`.
+        waited: The steps since `mark` was set.
+        history: What each evaluation showed, then NaN.
+    """
+
+    params: PyTree
+    optimizer_state: PyTree
+    carry: PyTree
+    best: PyTree
+    best_step: Int[Array, ""]
+    mark: Float[Array, ""]
+    waited: Int[Array, ""]
+    history: Float[Array, " max_iter"]
+
+
+def _choose(condition: Array, first: PyTree, second: PyTree) -> PyTree:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)
+
+
+class Descent(Module):
+    """Minimise `objective` until `patience` steps in a row gain less than `tol` together.
+
+    Where the loss or its gradient fails, the step is taken half way back to the best point.
+
+    Attributes:
+        optimizer: An optax optimiser, or a function from `learning_rate` to one. A function, such
+            as ``optax.adam``, compiles once for all rates.
+    """
+
+    objective: Objective
+    learning_rate: Float[Array, ""]
+    tol: Float[Array, ""]
+    patience: Int[Array, ""]
+    optimizer: Optimizer = static()
+    max_iter: int = static()
+
+    def _optimizer(self) -> optax.GradientTransformationExtraArgs:
+        ready = isinstance(self.optimizer, optax.GradientTransformation)
+        return optax.with_extra_args_support(
+            self.optimizer if ready else self.optimizer(self.learning_rate)
+        )
+
+    def start(self, params: PyTree, carry: PyTree) -> Iterate:
+        """The iterate before the first evaluation."""
+        dtype, zero = self.tol.dtype, jnp.int32(0)
+        mark, history = jnp.array(jnp.inf, dtype), jnp.full(self.max_iter, jnp.nan, dtype)
+        state = self._optimizer().init(params)
+        return running(Progress(params, state, carry, params, zero, mark, zero, history), dtype)
+
+    def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
+        """Evaluate the current point, and move."""
+        at: Progress = now.values
+        (loss, outcome), grads = jax.value_and_grad(self.objective, has_aux=True)(
+            at.params, at.carry
+        )
+        finite = jnp.isfinite(loss + 0 * optax.tree.sum(grads))
+        fault = worst(outcome.status, flag(Status.OVERFLOW, ~finite & ~is_failure(outcome.status)))
+        failed = is_failure(fault)
+
+        def value_fn(params: PyTree) -> Array:  # For a line search, as in L-BFGS.
+            return self.objective(params, outcome.carry)[0]
+
+        updates, state = self._optimizer().update(
+            grads, at.optimizer_state, at.params, value=loss, grad=grads, value_fn=value_fn
+        )
+        back = jax.tree.map(lambda own, best: (own + best) / 2, at.params, at.best)
+        moved = (optax.apply_updates(at.params, updates), state, outcome.carry)
+        moved = _choose(failed, (back, at.optimizer_state, at.carry), moved)
+
+        better, gained = (~failed & (loss < bar) for bar in (now.distance, at.mark - self.tol))
+        best = _choose(better, (at.params, now.n_iter), (at.best, at.best_step))
+        mark, waited = jnp.where(gained, loss, at.mark), jnp.where(gained, 0, at.waited + 1)
+        history = at.history.at[now.n_iter].set(jnp.where(failed, jnp.nan, outcome.shown))
+        status = flag(Status.RUNNING, waited < self.patience)
+        return Iterate(
+            Progress(*moved, *best, mark, waited, history),
+            jnp.where(failed & (now.n_iter == 0), fault, status),
+            now.n_iter + 1,
+            jnp.where(better, loss, now.distance),
+        )
