@@ -5,10 +5,10 @@ import sys
 
 import jax
 
-from benchmarks import svm, version_space
+from benchmarks import selection, svm, version_space
 from benchmarks.harness import measure, print_table
 
-FAMILIES = {"svm": svm, "version_space": version_space}
+FAMILIES = {"svm": svm, "version_space": version_space, "selection": selection}
 
 
 def main(words):

@@ -1,7 +1,9 @@
 import re
-import subprocess
+import runpy
 import sys
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
@@ -24,12 +26,10 @@ def test_imports_run_one_way():
             assert LAYERS.index(imported) <= LAYERS.index(path.parent.name), path
 
 
-def test_the_example_learns_a_better_kernel(tmp_path):
-    command = [sys.executable, "-m", "examples.learn_kernel", tmp_path / "plot.png"]
-    output = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
-    before, after = (
-        tuple(map(float, figures)) for figures in re.findall(r"loss (\S+), error (\S+)%", output)
-    )
-    assert after[0] < before[0]
-    assert after[1] <= before[1]
+@pytest.mark.parametrize("name", ["learn_kernel", "kernel_sum", "deep_kernel", "influential_rows"])
+def test_an_example_lowers_the_held_out_error(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [name, str(tmp_path / "plot.png")])
+    runpy.run_path(ROOT / "examples" / f"{name}.py")
+    before, after = map(float, re.findall(r"held-out error ([\d.]+)", capsys.readouterr().out))
+    assert after < 0.7 * before
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -127,7 +127,9 @@ class Pipeline(Learner[PipelineModel]):
     def __init__(self, *steps: Learner, **last: Any) -> None:
         if unknown := set(last) - {"classes", "class_weight"}:
             raise TypeError(f"Pipeline takes no setting {sorted(unknown)}. Give it to its step.")
-        flat = [own for step in steps for own in (step if isinstance(step, Pipeline) else [step])]
+        flat = [
+            own for step in steps for own in (step.steps if isinstance(step, Pipeline) else [step])
+        ]
         if not flat or not all(isinstance(step, Learner) for step in flat):
             raise ValueError(
                 f"Write Pipeline(step, …) with learners, as in Pipeline(StandardScaler(), SVC()); "
@@ -229,7 +231,8 @@ class Pipeline(Learner[PipelineModel]):
 
     def _admit(self, data: Data, key: Key) -> tuple[Self, Data, Int[Array, ""]]:
         """Each step resolves and checks its own settings."""
-        return self, *screen(data, self._is_precomputed, self._takes_gaps)
+        data, fault = screen(data, self._is_precomputed, self._takes_gaps)
+        return self, data, fault
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> PipelineModel:
         return self._run(data, key)

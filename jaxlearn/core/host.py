@@ -1,7 +1,6 @@
 """What a plain call does around its compiled programs: threads, and a progress bar."""
 
 import contextlib
-import functools
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -34,7 +33,7 @@ def threads(count: int) -> Iterator[Callable[..., Future]]:
 
     pool = ThreadPoolExecutor(count)
     try:
-        yield functools.partial(pool.submit, call)
+        yield lambda *job: pool.submit(call, *job)
     finally:
         pool.shutdown(cancel_futures=True)
 

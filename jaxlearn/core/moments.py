@@ -48,7 +48,7 @@ def sort_columns(
 ) -> tuple[Float[Array, "d n"], Float[Array, "d n"]]:
     """Each column in order, as a row, and the weights in the same order."""
     weight = jnp.broadcast_to(weight.reshape(len(weight), -1), values.shape)
-    return lax.sort((values.T, weight.T), is_stable=False)
+    return lax.sort_key_val(values.T, weight.T, is_stable=False)
 
 
 def column_quantiles(

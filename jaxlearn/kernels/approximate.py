@@ -143,6 +143,7 @@ class RandomFourier(_LowRank):
     Rahimi and Recht, *Random features for large-scale kernel machines* (2007).
     """
 
+    kernel: RBF | Matern | Laplacian = kernel_field(RBF())
     _: KW_ONLY
     frequencies: Any = frozen(default=None)
     origin: Any = frozen(default=None)

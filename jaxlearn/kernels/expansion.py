@@ -96,7 +96,7 @@ class Expansion(Module):
         return map_blocks(lambda rows: finish(sums(rows)), left, limit)
 
     def _basis_sums(self, rows: Float[Array, "n d"]) -> Array:
-        return jax.vmap(matmul, (None, 0))(self.kernel.basis(rows), self.weights)
+        return jax.vmap(matmul, (None, 0))(self.kernel.basis(rows), jnp.asarray(self.weights))
 
     def _plain_sums(self, right: Embedded, height: int) -> Callable[[Embedded], Array]:
         """Fewer rows take wider tiles, which keeps a tile large enough to share among cores."""

@@ -62,7 +62,7 @@ class FeatureMap(Kernel):
 
     def features(self, X: Float[Array, "n d"]) -> Float[Array, "n features"]:
         """The features of each row."""
-        leading = () if self.params is None else (self.params,)
+        X, leading = jnp.asarray(X), () if self.params is None else (self.params,)
         function = self.function.join()
         with jax.default_matmul_precision("highest"):
             return jax.vmap(lambda x: jnp.ravel(function(*leading, x)))(X).astype(X.dtype)

@@ -120,7 +120,7 @@ def roc_auc_score(
     """
     index, scores, weight = _read(y_true, y_score, "y_score", sample_weight, labels)
     columns = {1: scores} if scores.ndim == 1 else dict(enumerate(scores.T))
-    area = sum(_area(index == k, _ranks(own), weight) for k, own in columns.items()) / len(columns)
+    area = jnp.stack([_area(index == k, _ranks(own), weight) for k, own in columns.items()]).mean()
     if not is_traced(area) and jnp.isnan(area):
         raise ValueError("ROC AUC needs rows of every class in y_true.")
     return area

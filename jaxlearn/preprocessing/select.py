@@ -59,7 +59,7 @@ def _f_statistics(data: Data) -> Float[Array, " d"]:
         if data.y.ndim > 1:
             raise ValueError("SelectKBest scores columns against one target, but y has several.")
         y = _standardised(data.y[:, None], weight)
-        explained, terms = y * weighted_mean(X * y, weight)[None], 2
+        explained, terms = y * weighted_mean(X * y, weight)[None], jnp.int32(2)
     between, within = (weighted_mean(part**2, weight) for part in (explained, X - explained))
     freedom = jnp.maximum(jnp.sum(weight) - terms, 1) / jnp.maximum(terms - 1, 1)
     return jnp.where(between > 0, between / within * freedom, 0)

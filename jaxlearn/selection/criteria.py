@@ -59,7 +59,8 @@ def left_out_outputs(learner: Any, matrix: Matrix, data: Data) -> Float[Array, "
         own = problem.weight > 0
         ridge = jnp.diag(jnp.where(own, Box.of(problem).ridge, 1))
         inverse = _inverse(jnp.where(own[:, None] & own[None], matrix, 0) + ridge)
-        coef, pivot, bias = matmul(inverse, problem.target * own), jnp.diagonal(inverse), 0.0
+        coef, pivot = matmul(inverse, problem.target * own), jnp.diagonal(inverse)
+        bias = jnp.zeros_like(problem.epsilon)
         if problem.total is not None:
             pull = matmul(inverse, own.astype(matrix.dtype))
             mass = jnp.where(jnp.any(own), jnp.sum(pull), 1)

@@ -5,7 +5,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 
 from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import take
@@ -95,7 +94,7 @@ def run_folds(
     return map_members(run, (folds, split_key(subkey(key, 1), len(folds.rows)), parts))
 
 
-def explain_folds(status: Array, call: Call, stacklevel: int) -> None:
+def _explain_folds(status: Any, call: Call, stacklevel: int) -> None:
     """Raise or warn for the gravest status among concrete folds."""
     status = np.asarray(status)
     try:
@@ -165,7 +164,7 @@ def cross_validate(
     parts = None if return_models else compact(call, folds)  # Models number the rows of X.
     result = run_folds(*call[:2], folds, parts, key, as_scoring(scoring), schema.labels, *options)
     if not is_traced(result):
-        explain_folds(result["status"], call, stacklevel=2)
+        _explain_folds(result["status"], call, stacklevel=2)
         if any(np.isnan(own).any() for name, own in result.items() if name != "models"):
             raise ValueError(UNDEFINED_SCORE)
     if return_models:

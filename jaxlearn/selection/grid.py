@@ -117,7 +117,8 @@ def _read_candidates(
     learner: Learner, candidates: list[dict[str, Any]], *inputs: Any
 ) -> tuple[dict[int, Call], dict[int, str]]:
     """The call of each candidate, or why there is none. Equal data is held once."""
-    calls, failures, shared = {}, {}, {}
+    calls, failures = {}, {}
+    shared: dict[Any, Any] = {}
     for place, settings in enumerate(candidates):
         try:
             call = with_settings(learner, settings)._call(*inputs)

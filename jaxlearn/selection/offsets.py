@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxlearn.core.distances import safe_sqrt
@@ -13,9 +14,11 @@ from jaxlearn.kernels.gamma import GammaKernel
 from jaxlearn.selection.paths import get_setting
 
 # By the name of the leaf, so that they apply to a learner of labels or of class indices alike.
-Offsets = dict[str, Array]
+Offsets = dict[str, Any]
 # One over the prior variance of a log width, where it is near the others.
 _STIFFNESS = 5.0
+# The prior deviation of a signed entry, in sizes of its leaf.
+_LEEWAY = 3.0
 
 
 def with_a_width_per_feature(learner: Any) -> Any:
@@ -57,8 +60,16 @@ def _is_positive(metadata: Any) -> bool:
 def no_offsets(learner: Any, names: Sequence[str]) -> Offsets:
     """Zeros for the leaves with these `names`."""
     return {
-        name: jnp.zeros_like(leaf) for name, leaf, _ in declared_leaves(learner) if name in names
+        name: np.zeros_like(leaf) for name, leaf, _ in declared_leaves(learner) if name in names
     }
+
+
+def narrower(offsets: Offsets) -> Offsets | None:
+    """`offsets` with each gamma of many entries raised e-fold, or None if there is none."""
+    widths = {
+        name: own + 1 for name, own in offsets.items() if name.endswith(".gamma") and own.size > 1
+    }
+    return offsets | widths if widths else None
 
 
 def _size(leaf: Array) -> Float[Array, ""]:
@@ -85,7 +96,7 @@ def penalty(learner: Any, offsets: Offsets, relative: bool) -> Float[Array, ""] 
     """Minus the log of a prior on the leaves with many entries.
 
     Positive entries, such as widths, tend to move together. The prior's tails are heavy, so that a
-    useless feature can still be switched off. Signed entries tend to stay within their own size.
+    useless feature can still be switched off. Signed entries tend to stay near their start.
     """
     total: Any = 0.0
     for name, leaf, metadata in declared_leaves(learner):
@@ -93,7 +104,7 @@ def penalty(learner: Any, offsets: Offsets, relative: bool) -> Float[Array, ""] 
             continue
         own = offsets[name]
         if _is_positive(metadata):
-            total += _STIFFNESS * jnp.sum(jnp.sqrt(1 + jnp.square(own - jnp.mean(own))) - 1)
+            total += _STIFFNESS * jnp.sum(jnp.log1p(jnp.square(own - jnp.mean(own)) / 2))
         else:
-            total += jnp.sum(jnp.square(own / (10 if relative else _size(leaf)))) / 2
+            total += jnp.sum(jnp.square(own / (10 if relative else _size(leaf)) / _LEEWAY)) / 2
     return total

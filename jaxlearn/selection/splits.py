@@ -106,6 +106,7 @@ def make_folds(
         return _given_folds(cv, n)
     require_count("cv", cv, least=2)
     require_count("repeats", repeats)
+    cv = int(cv)
     if not isinstance(stratify, bool | None) or (stratify and not data.n_classes):
         raise ValueError("stratify must be True, False or None, and True needs a classifier.")
     if repeats > 1 and key is None:

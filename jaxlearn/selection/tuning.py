@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from jaxlearn.core.data import Data, screen
 from jaxlearn.core.driver import Iterate, Runs, run_in_chunks
@@ -19,6 +19,7 @@ from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import Learner, explain
 from jaxlearn.core.module import (
     Module,
+    Setting,
     cast_floats,
     is_traced,
     require_choice,
@@ -34,6 +35,7 @@ from jaxlearn.selection.offsets import (
     Offsets,
     chosen_leaves,
     moved,
+    narrower,
     no_offsets,
     penalty,
     with_a_width_per_feature,
@@ -43,6 +45,7 @@ from jaxlearn.solvers.descent import Descent, Optimizer, Outcome
 
 # Short memories, because the whole descent is a few dozen steps on an exact gradient.
 _ADAM = functools.partial(optax.adam, b1=0.8, b2=0.9)
+_EXPLORING_SHARE = 0.2
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -52,7 +55,8 @@ class TuneResult:
     Attributes:
         best: The learner at the step with the least penalised loss.
         model: Its model of all the rows.
-        history: The loss at each step, from that of the start. A step that failed has NaN.
+        history: The loss at each step, from that of the start, through all the descents. A
+            step that failed has NaN.
         best_step: The step of `best`.
         converged: Whether the descent stopped by itself, before `max_iter`.
     """
@@ -93,7 +97,7 @@ class _Penalised(Module):
 
     learner: Learner
     loss: HeldOutLoss | Criterion | _UsersLoss
-    strength: Float[Array, ""]
+    strength: Setting
     relative: bool = static()
 
     def __call__(self, offsets: Offsets, carry: Any) -> tuple[Array, Outcome]:
@@ -111,21 +115,36 @@ def _resolve(learner: Learner, data: Data, key: Key) -> tuple[Learner, Data, Arr
     return learner._resolve(data, key), data, fault
 
 
-@jax.jit(static_argnames="names")
-def _begin(task: Descent, names: tuple[str, ...]) -> Runs:
-    learner, loss = task.objective.learner, task.objective.loss
-    start = task.start(no_offsets(learner, names), loss.first_carry(learner))
+@jax.jit
+def _begin(task: Any, offsets: Offsets) -> Runs:
+    start = task.start(offsets, task.objective.loss.first_carry(task.objective.learner))
     return Runs.begin(jax.tree.map(lambda leaf: leaf[None], start), flag(Status.CONVERGED))
 
 
 _moved = jax.jit(moved, static_argnames="relative")
 
 
-def _descend(task: Descent, names: tuple[str, ...], progress: bool) -> Iterate:
-    """The last iterate, on the host."""
-    end = run_in_chunks(task, _begin(task, names), "tune" if progress else None).now
+def _descend(task: Any, offsets: Offsets, progress: bool, share: float = 1.0) -> Iterate:
+    """The last iterate, on the host, of a descent with this `share` of the penalty."""
+    strength = np.asarray(share * task.objective.strength, task.tol.dtype)
+    task = jax.device_put(task.replace(objective=task.objective.replace(strength=strength)))
+    end = run_in_chunks(task, _begin(task, offsets), "tune" if progress else None).now
     end = end._replace(values=end.values._replace(carry=None, optimizer_state=None))
     return jax.tree.map(lambda leaf: np.asarray(leaf)[0], end)
+
+
+def _search(task: Descent, start: Offsets, explore: bool, progress: bool) -> tuple[list, int]:
+    """The descents, and which of them won.
+
+    A wide kernel is nearly linear, and then no gradient shows which features matter through a
+    curve. So many widths get a second try: narrower, and at first freer to part ways.
+    """
+    ends, other = [_descend(task, start, progress)], narrower(start)
+    if not explore or other is None or is_failure(ends[0].status):
+        return ends, 0
+    ends.append(_descend(task, other, progress, _EXPLORING_SHARE))
+    ends.append(_descend(task, ends[1].values.best, progress))
+    return ends, 2 if ends[2].distance < ends[0].distance else 0
 
 
 def tune(
@@ -145,6 +164,7 @@ def tune(
     optimizer: Optimizer | None = None,
     learning_rate: float = 0.2,
     shrinkage: float | None = None,
+    explore: bool = True,
     max_iter: int = 200,
     tol: float = 1e-3,
     patience: int = 8,
@@ -171,7 +191,9 @@ def tune(
         learning_rate: The rate, unless `optimizer` has its own.
         shrinkage: How hard the entries of one leaf are held together, which guards against
             overfitting many widths. The default is 1, or 0 with your own objective.
-        max_iter: The cap on steps.
+        explore: With a gamma for each feature, descend again from narrower ones, and keep the
+            better end. It triples the steps, and escapes a nearly linear local minimum.
+        max_iter: The cap on the steps of one descent.
         tol: It stops when `patience` steps in a row lower the loss by less than this in all.
         patience: See `tol`.
         progress: Show a bar. It needs tqdm.
@@ -210,20 +232,23 @@ def tune(
     strength = shrinkage / int(np.count_nonzero(call.data.weight))
     penalised = _Penalised(own, loss, strength, relative=optimizer is None)
     rule = (float(learning_rate), float(tol), np.int32(patience), optimizer or _ADAM, max_iter)
-    task = jax.device_put(cast_floats(Descent(penalised, *rule), data.X.dtype))
+    task = cast_floats(Descent(penalised, *rule), data.X.dtype)
 
     with threads(1) as submit:
         if isinstance(loss, HeldOutLoss) and loss.whole:
             submit(own._run, call.data, key)  # A small fit, which compiles the refit meanwhile.
-        end = _descend(task, names, progress)
+        ends, winner = _search(task, no_offsets(own, names), explore, progress)
+    end = ends[winner]
     if end.status == Status.MAX_ITER:
         message = f"tune reached max_iter={max_iter} before its loss settled."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     if is_failure(end.status):
         learner.fit(X, y, sample_weight=sample_weight, key=key)  # It names the cause best.
-        cause = Status(end.status).message
+        cause = Status(int(end.status)).message
         raise ValueError(f"The objective fails at the settings that tune starts from. {cause}")
     best = _moved(learner, end.values.best, penalised.relative)
     model = best.fit(X, y, sample_weight=sample_weight, key=key)
-    history, converged = end.values.history[: end.n_iter], end.status == Status.CONVERGED
-    return TuneResult(best, model, history, int(end.values.best_step), bool(converged))
+    histories = [own.values.history[: own.n_iter] for own in ends]
+    best_step = sum(map(len, histories[:winner])) + int(end.values.best_step)
+    converged = bool(end.status == Status.CONVERGED)
+    return TuneResult(best, model, np.concatenate(histories), best_step, converged)

@@ -1,7 +1,7 @@
 """The one optax loop, as a task for the driver. It keeps the best point, and stops by itself."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,10 @@ import optax
 from jaxtyping import Array, Float, Int, PyTree
 
 from jaxlearn.core.driver import Iterate, running
-from jaxlearn.core.module import Module, static
+from jaxlearn.core.module import Module, Setting, static
 from jaxlearn.core.status import Status, flag, is_failure, worst
 
-Optimizer = optax.GradientTransformation | Callable[..., optax.GradientTransformation]
+Optimizer: TypeAlias = optax.GradientTransformation | Callable[..., optax.GradientTransformation]
 
 
 class Outcome(NamedTuple):
@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
 class Objective(Protocol):
     """A PyTree that holds the data of a loss."""
 
-    def __call__(self, params: PyTree, carry: PyTree) -> tuple[Float[Array, ""], Outcome]:
+    def __call__(self, params: PyTree, carry: PyTree, /) -> tuple[Float[Array, ""], Outcome]:
         """The loss at `params`."""
 
 
@@ -70,9 +70,9 @@ class Descent(Module):
     """
 
     objective: Objective
-    learning_rate: Float[Array, ""]
-    tol: Float[Array, ""]
-    patience: Int[Array, ""]
+    learning_rate: Setting
+    tol: Setting
+    patience: Any
     optimizer: Optimizer = static()
     max_iter: int = static()
 
@@ -107,15 +107,15 @@ class Descent(Module):
         )
         back = jax.tree.map(lambda own, best: (own + best) / 2, at.params, at.best)
         moved = (optax.apply_updates(at.params, updates), state, outcome.carry)
-        moved = _choose(failed, (back, at.optimizer_state, at.carry), moved)
+        params, state, carry = _choose(failed, (back, at.optimizer_state, at.carry), moved)
 
         better, gained = (~failed & (loss < bar) for bar in (now.distance, at.mark - self.tol))
-        best = _choose(better, (at.params, now.n_iter), (at.best, at.best_step))
+        best, best_step = _choose(better, (at.params, now.n_iter), (at.best, at.best_step))
         mark, waited = jnp.where(gained, loss, at.mark), jnp.where(gained, 0, at.waited + 1)
         history = at.history.at[now.n_iter].set(jnp.where(failed, jnp.nan, outcome.shown))
         status = flag(Status.RUNNING, waited < self.patience)
         return Iterate(
-            Progress(*moved, *best, mark, waited, history),
+            Progress(params, state, carry, best, best_step, mark, waited, history),
             jnp.where(failed & (now.n_iter == 0), fault, status),
             now.n_iter + 1,
             jnp.where(better, loss, now.distance),

@@ -7,24 +7,26 @@ in stages until no margin is off by more than `tol`: LIBSVM's own condition for 
 Chapelle, *Training a support vector machine in the primal* (2007).
 """
 
-from typing import NamedTuple
-
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import cho_solve
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float
 
 from jaxlearn.core.batching import one_by_one_on_cpu
-from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import Iterate, running
 from jaxlearn.core.float64 import in_float64, rounded
-from jaxlearn.core.implicit import implicit_solution, known_value
 from jaxlearn.core.masks import count_true, selected_first
 from jaxlearn.core.status import Status, flag, worst
-from jaxlearn.kernels.base import Kernel
 from jaxlearn.solvers.basis import Basis
+from jaxlearn.solvers.primal_point import (
+    Primal,
+    bias_corner,
+    curvature_of,
+    data_gradient,
+    pull_of,
+    scores_of,
+    solve_system,
+)
 from jaxlearn.solvers.problem import Problem, is_cone, target_units
-from jaxlearn.solvers.solution import Solution
 
 _SHRINK = 0.2
 # A stage ends when a full step would move the scores by this share of the violation. The last
@@ -39,86 +41,13 @@ _BISECTIONS = 24
 _NARROWEST = 1e-7
 
 
-class Primal(NamedTuple):
-    """A point, and where it stands.
-
-    Attributes:
-        weights: The weight of each basis function, and then the bias less `offset`.
-        errors: Each row's target less its score.
-        softness: The ridge that a row of weight 1 has at least.
-        record: The shortest Newton step at this softness.
-        stalled: The steps since that one.
-        sample: How many rows estimate the Hessian.
-    """
-
-    weights: Float[Array, " m"]
-    errors: Float[Array, " n"]
-    offset: Float[Array, ""]
-    scale: Float[Array, ""]
-    softness: Float[Array, ""]
-    record: Float[Array, ""]
-    stalled: Int[Array, ""]
-    sample: Float[Array, ""]
-
-
-def _ridge(problem: Problem, softness: Array) -> Float[Array, " n"]:
-    return jnp.where(problem.ridge > 0, problem.ridge, softness)
-
-
-def _pull(problem: Problem, errors: Array, softness: Array) -> tuple[Array, Bool[Array, " n"]]:
-    """Each row's dual coefficient for a unit of weight, and whether it is between its bounds."""
-    beyond = jnp.abs(errors) >= problem.epsilon
-    wanted = jnp.where(beyond, errors - jnp.sign(errors) * problem.epsilon, 0)
-    wanted /= _ridge(problem, softness)
-    low, high = wanted <= problem.lower, wanted >= problem.upper
-    pull = jnp.where(low, problem.lower, jnp.where(high, problem.upper, wanted))
-    return pull, beyond & ~low & ~high
-
-
-def _data_gradient(basis: Basis, problem: Problem, bias: Array, coef: Array, used: Array) -> Array:
-    """The gradient without the metric's part. Only the `used` rows have a coefficient."""
-    order, count = selected_first(used)
-    along = -basis.total(problem.rows[order], count, coef[order])
-    return along.at[-1].set(bias if problem.total is None else problem.total + along[-1])
-
-
-def _scores(basis: Basis, problem: Problem, weights: Array) -> Float[Array, " n"]:
-    return basis.scores(problem.rows, problem.size, weights[:-1]) + weights[-1]
-
-
-def _solve_system(
-    kernel: Kernel, row: Array, products: Array, corner: Array, weights: Array, right: Array
-) -> tuple[Array, Array, Array]:
-    """The inverse Hessian times ``right + metric @ weights``, and its squared norms in the two.
-
-    A positive `corner` parts the bias from the other unknowns.
-    """
-    metric = jnp.pad(kernel.basis_metric(row), (0, 1))
-    matrix, right = metric + products, right + matmul(metric, weights)
-    last = jnp.arange(len(right)) == len(right) - 1
-    matrix = jnp.where((corner > 0) & (last[:, None] | last[None]), jnp.diag(last * corner), matrix)
-    damping = jnp.diagonal(matrix) * (2 * len(matrix) * jnp.finfo(matrix.dtype).eps)
-    factor = (jnp.linalg.cholesky(matrix + jnp.diag(damping)), True)
-    solution = cho_solve(factor, right + damping * cho_solve(factor, right))
-    return solution, matmul(solution, right), matmul(solution, matmul(metric, solution))
-
-
-def _curvature(problem: Problem, point: Primal) -> tuple[Float[Array, " n"], Float[Array, ""]]:
-    """The second derivative of each row's loss, and the most that it could be."""
-    full = problem.weight / _ridge(problem, point.softness)
-    free = _pull(problem, point.errors, point.softness)[1]
-    return jnp.where(free, full, 0), jnp.where(jnp.max(full) > 0, jnp.max(full), 1)
-
-
 @one_by_one_on_cpu
-def _newton(
-    basis: Basis, problem: Problem, point: Primal, weights: Array, right: Array, most: Array
-) -> tuple[Array, Array, Array]:
-    """`_solve_system` with about `most` of the rows that have curvature.
+def _newton(basis: Basis, problem: Problem, point: Primal, gradient: Array) -> tuple[Array, ...]:
+    """`solve_system` with a sample of the rows that have curvature.
 
     It runs in float64, because a rounded corner is so sharp that float32 would lose the metric.
     """
-    curvature, largest = _curvature(problem, point)
+    curvature, most = curvature_of(problem, point)[0], point.sample
     # Heavier rows are likelier to be drawn. The golden ratio spreads the draws evenly.
     chance = jnp.minimum(curvature * (most / jnp.sum(curvature)), 1)
     chance = jnp.where(count_true(curvature > 0) <= most, 1, chance)
@@ -127,9 +56,9 @@ def _newton(
     order, count = selected_first(drawn)
     curvature = jnp.where(drawn, curvature / chance, 0)[order]
     products = basis.outer_products(problem.rows[order], count, curvature)
-    corner = jnp.ones_like(largest) if problem.total is None else largest * (count == 0)
-    system = (basis.kernel, basis.X[:1], products, corner, weights, right)
-    return rounded(in_float64(_solve_system, *system))
+    corner = bias_corner(problem, point, count)
+    system = (basis.kernel, basis.X[:1], products, corner, point.weights, gradient)
+    return rounded(in_float64(solve_system, *system))
 
 
 def _step_length(
@@ -139,10 +68,10 @@ def _step_length(
 
     `slope` is the objective's at the start, and `bend` the curvature of its squared norm.
     """
-    before = _pull(problem, point.errors, point.softness)[0]
+    before = pull_of(problem, point.errors, point.softness)[0]
 
     def slope_at(length: Array) -> Array:
-        after = _pull(problem, point.errors - length * change, point.softness)[0]
+        after = pull_of(problem, point.errors - length * change, point.softness)[0]
         return slope + length * bend + jnp.sum(problem.weight * (before - after) * change)
 
     def halve(_: Array, ends: Array) -> Array:
@@ -154,7 +83,7 @@ def _step_length(
 
 def _violation(problem: Problem, point: Primal) -> Float[Array, ""]:
     """How far the softness lets a score stray from where the true problem would hold it."""
-    pull = _pull(problem, point.errors, point.softness)[0]
+    pull = pull_of(problem, point.errors, point.softness)[0]
     softened = (problem.weight > 0) & (problem.ridge == 0)
     return point.softness * jnp.max(jnp.where(softened, jnp.abs(pull), 0))
 
@@ -166,7 +95,7 @@ def start(basis: Basis, problem: Problem, guess: Float[Array, " m"] | None) -> I
     width = 2 * jnp.where(scale > 0, scale, 1)
     if guess is not None:
         weights = jnp.where(jnp.any(guess != 0), guess.at[-1].add(-offset), 0)
-        errors -= _scores(basis, problem, weights)
+        errors -= scores_of(basis, problem, weights)
         width *= jnp.where(jnp.any(guess != 0), _SHRINK**2, 1)
     bound = jnp.max(jnp.maximum(problem.upper, -problem.lower))
     softness = width / jnp.where((bound > 0) & (bound < jnp.inf), bound, 1)
@@ -178,13 +107,13 @@ def start(basis: Basis, problem: Problem, guess: Float[Array, " m"] | None) -> I
 def step(basis: Basis, problem: Problem, now: Iterate, tol: Array) -> Iterate:
     """One Newton step with an exact line search, and then the next stage if this one is over."""
     point: Primal = now.values
-    coef = problem.weight * _pull(problem, point.errors, point.softness)[0]
-    gradient = _data_gradient(basis, problem, point.weights[-1], coef, coef != 0)
-    back, decrement, bend = _newton(basis, problem, point, point.weights, gradient, point.sample)
-    change = _scores(basis, problem, -back)
+    coef = problem.weight * pull_of(problem, point.errors, point.softness)[0]
+    gradient = data_gradient(basis, problem, point.weights[-1], coef, coef != 0)
+    back, decrement, bend = _newton(basis, problem, point, gradient)
+    change = scores_of(basis, problem, -back)
     length = _step_length(problem, point, change, -decrement, bend)
     # The root mean square of how far a full step would move the rows that have curvature.
-    curvature, largest = _curvature(problem, point)
+    curvature, largest = curvature_of(problem, point)
     reach = jnp.sqrt(jnp.abs(decrement) / jnp.maximum(jnp.sum(curvature), largest))
     point = point._replace(
         weights=point.weights - length * back, errors=point.errors - length * change
@@ -217,34 +146,3 @@ def step(basis: Basis, problem: Problem, now: Iterate, tol: Array) -> Iterate:
         flag(Status.NOT_SEPARABLE, over & hopeless),
     )
     return Iterate(point, status, now.n_iter + 1, jnp.maximum(reach, violation))
-
-
-def _errors(inputs: tuple) -> Float[Array, " n"]:
-    basis, problem, weights, offset = inputs
-    return (problem.target - offset) - _scores(basis, problem, weights)
-
-
-def _stationary(weights: Array, inputs: tuple) -> Array:
-    basis, problem, point, used = inputs
-    errors = known_value(_errors, point.errors, (basis, problem, weights, point.offset))
-    coef = problem.weight * _pull(problem, errors, point.softness)[0]
-    along = jnp.pad(matmul(basis.metric, weights[:-1]), (0, 1))
-    return along + _data_gradient(basis, problem, weights[-1], coef, used)
-
-
-def conclude(basis: Basis, problem: Problem, point: Primal) -> Solution:
-    """The solution at `point`, with derivatives in `basis` and `problem`."""
-    pull, free = _pull(*lax.stop_gradient((problem, point.errors, point.softness)))
-    used = ((pull != 0) | free) & (jnp.arange(len(pull)) < problem.size)
-
-    def solve(_: Array, inputs: tuple, right: Array) -> Array:
-        return _newton(*inputs[:3], 0 * right, right, jnp.array(jnp.inf, right.dtype))[0]
-
-    weights = implicit_solution(_stationary, solve, point.weights, (basis, problem, point, used))
-    errors = known_value(_errors, point.errors, (basis, problem, weights, point.offset))
-    pull = _pull(problem, errors, point.softness)[0]
-    squared_norm = matmul(weights[:-1], matmul(basis.metric, weights[:-1]))
-    loss = pull * errors - problem.epsilon * jnp.abs(pull) - problem.ridge * pull**2 / 2
-    objective = -squared_norm / 2 - jnp.sum(problem.weight * loss)
-    coef, bias = problem.weight * pull, weights[-1] + point.offset
-    return Solution(coef, bias, used, squared_norm, objective, weights[:-1])

@@ -21,6 +21,7 @@ from jaxlearn.core.module import (
     NON_NEGATIVE,
     Module,
     Setting,
+    cast_floats,
     require_choice,
     require_count,
     setting,
@@ -31,7 +32,7 @@ from jaxlearn.core.status import Info, Status, flag, worst
 from jaxlearn.kernels.base import Kernel, kernel_field
 from jaxlearn.kernels.dot_product import Linear
 from jaxlearn.kernels.stationary import RBF
-from jaxlearn.solvers import primal, rounds
+from jaxlearn.solvers import primal, primal_solution, rounds
 from jaxlearn.solvers.basis import Basis
 from jaxlearn.solvers.dense import Factored, factorise_all
 from jaxlearn.solvers.plan import make_plan
@@ -122,7 +123,7 @@ class PrimalProgrammes(Module):
     def solutions(self, runs: Runs) -> Solution:
         """The stacked solutions, with their derivatives."""
         members = (self.problems, runs.now.values)
-        return map_members(lambda member: primal.conclude(self.basis, *member), members)
+        return map_members(lambda member: primal_solution.conclude(self.basis, *member), members)
 
     def info(self, runs: Runs) -> Info:
         """The diagnostics."""
@@ -271,6 +272,7 @@ class DualLearner(IterativeLearner[Fitted]):
         if isinstance(task, Programmes):
             members = (task.problems, self._guesses(task, coef))
             return map_members(lambda member: rounds.start(task.gram, *member), members)
-        fits = weights is not None and weights.shape[1] == task.basis.size + 1
-        members = (task.problems, weights.astype(task.tol.dtype) if fits else None)
+        if weights is not None and weights.shape[1] != task.basis.size + 1:
+            weights = None
+        members = (task.problems, cast_floats(weights, task.tol.dtype))
         return map_members(lambda member: primal.start(task.basis, *member), members)

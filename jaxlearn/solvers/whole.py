@@ -5,6 +5,8 @@ need no working sets, and the program compiles in a fraction of the general solv
 none of that solver's diagnoses, so a model never comes from here.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -45,8 +47,9 @@ def _optimise(
     budget = jnp.int32(_STEPS_PER_ROW * len(matrix))
 
     def solve(own: tuple) -> tuple[Array, Array]:
-        block = smo.Block(matrix, slots, diagonal, *own[:3])
-        return smo.optimise(block, *own[3:], budget, True)[:2]
+        *bounds, coef, residual, ends, goal = own
+        block = smo.Block(matrix, slots, diagonal, *bounds)
+        return smo.optimise(block, coef, residual, ends, goal, budget, has_bias=True)[:2]
 
     return lax.map(solve, (lower, upper, epsilon, coef, residual, ends, goal))
 
@@ -73,12 +76,11 @@ def solve_on_matrix(
 
     def equations(solution: tuple, inputs: tuple) -> tuple:
         kernel, problems, split, _ = inputs
-        return jax.vmap(lambda *own: conditions(*own, lambda coef: matmul(coef, kernel)))(
-            *solution, problems, split
-        )
+        each = partial(conditions, times=lambda coef: matmul(coef, kernel))
+        return jax.vmap(each)(solution[0], solution[1], problems, split)
 
     def invert(_: tuple, inputs: tuple, right: tuple) -> tuple[Array, Array]:
-        (*_, split, matrix), (target, total) = inputs, right
+        (split, matrix), (target, total) = inputs[2:], right
         count = jnp.sum(split.free, axis=1, dtype=target.dtype)
         start = split.free * (total / jnp.maximum(count, 1))[:, None]
         limit = jnp.where(split.free, jnp.inf, 0).astype(target.dtype)

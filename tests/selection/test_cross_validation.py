@@ -76,7 +76,7 @@ def test_a_gradient_passes_through_the_folds_and_memory_does_not_grow_with_them(
     many = problem(1000)
     sizes = [
         largest_array(lambda X, cv=cv: jl.cross_validate(jl.SVC(), X, many[1], cv=cv), many[0])
-        for cv in (2, 50)
+        for cv in (20, 100)
     ]
     assert sizes[0] == sizes[1]
 

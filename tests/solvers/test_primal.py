@@ -108,6 +108,6 @@ def test_a_million_rows_never_meet_all_the_centres_and_the_program_lowers_everyw
         return learner.fit(X, y, key=KEY).decision_function(X).sum()
 
     shapes = (1.0, jax.ShapeDtypeStruct((10**6, 20), "f4"), jax.ShapeDtypeStruct((10**6,), "i4"))
-    assert largest_array(jax.grad(total), *shapes) < 3e7
+    assert largest_array(jax.grad(total), *shapes) <= 2 * 20 * 10**6  # X in float64.
     export = jax.export.export(jax.jit(jax.grad(total)), platforms=("cpu", "cuda", "tpu"))
     assert "callback" not in export(*shapes).mlir_module()
