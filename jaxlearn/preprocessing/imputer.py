@@ -11,7 +11,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key
 from jaxlearn.core.model import TransformerModel
 from jaxlearn.core.module import REAL, Setting, require_choice, setting, static
-from jaxlearn.core.moments import column_means, column_quantiles, sort_columns
+from jaxlearn.core.quantiles import column_quantiles
 from jaxlearn.core.transformer import Transformer, closed_form
 
 
@@ -28,21 +28,28 @@ class ImputerModel(TransformerModel):
         return jnp.where(jnp.isnan(X), self.statistics[None], X)
 
 
+def _means(values: Float[Array, "n d"], weight: Float[Array, "n d"]) -> Float[Array, " d"]:
+    total = jnp.sum(weight, axis=0)
+    share = weight / jnp.where(total > 0, total, 1)[None]
+    rough = lax.stop_gradient(jnp.sum(share * values, axis=0))
+    return rough + jnp.sum(share * (values - rough[None]), axis=0)
+
+
 def _medians(values: Float[Array, "n d"], weight: Float[Array, "n d"]) -> Float[Array, " d"]:
-    middle, offsets = column_quantiles(values, weight, jnp.array([0.5], values.dtype))
+    middle, offsets = column_quantiles(values, weight, (0.5,))
     return middle + offsets[0]
 
 
 def _modes(values: Float[Array, "n d"], weight: Float[Array, "n d"]) -> Float[Array, " d"]:
     """The least of the values with the most weight."""
-    values, weight = sort_columns(values, weight)
+    values, weight = lax.sort_key_val(values.T, weight.T, is_stable=False)
     ends = jnp.cumsum(weight, axis=1)
     first = jnp.diff(values, axis=1, prepend=-jnp.inf) > 0
     run = lax.stop_gradient(ends - lax.cummax(lax.stop_gradient(first * (ends - weight)), axis=1))
     return jnp.take_along_axis(values, jnp.argmax(run, axis=1, keepdims=True), axis=1)[:, 0]
 
 
-_STATISTICS = {"mean": column_means, "median": _medians, "most_frequent": _modes}
+_STATISTICS = {"mean": _means, "median": _medians, "most_frequent": _modes}
 
 
 class SimpleImputer(Transformer[ImputerModel]):

@@ -10,7 +10,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key
 from jaxlearn.core.model import TransformerModel
 from jaxlearn.core.module import NON_NEGATIVE, Setting, frozen, setting
-from jaxlearn.core.moments import column_quantiles
+from jaxlearn.core.quantiles import column_quantiles
 from jaxlearn.core.transformer import Transformer, closed_form
 
 
@@ -58,7 +58,7 @@ class OutlierScreen(Transformer[OutlierScreenModel]):
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> OutlierScreenModel:
         X, weight, threshold = lax.stop_gradient((data.X, data.weight, self.threshold))
-        middle, (low, high) = column_quantiles(X, weight, jnp.array([0.25, 0.75], X.dtype))
+        middle, (low, high) = column_quantiles(X, weight, (0.25, 0.75))
         reach = jnp.where(high > low, threshold * (high - low), jnp.inf)
         fences = middle + (low - reach), middle + (high + reach)
         return OutlierScreenModel(*fences, info=closed_form(low, high))

@@ -11,7 +11,8 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key
 from jaxlearn.core.model import TransformerModel
 from jaxlearn.core.module import static
-from jaxlearn.core.moments import column_quantiles, column_spreads, weighted_mean
+from jaxlearn.core.moments import column_spreads, weighted_mean
+from jaxlearn.core.quantiles import column_quantiles
 from jaxlearn.core.transformer import Transformer, closed_form
 
 
@@ -182,7 +183,7 @@ class RobustScaler(Transformer[ScalerModel]):
             raise ValueError(f"quantile_range must lie in [0, 100]; got {self.quantile_range}.")
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> ScalerModel:
-        levels = jnp.array([50, *self.quantile_range], data.X.dtype) / 100
+        levels = (0.5, *(percent / 100 for percent in self.quantile_range))
         anchor, (median, low, high) = column_quantiles(data.X, data.weight, levels)
         offset = median if self.with_centering else None
         return ScalerModel(**_parts(anchor, offset, high - low if self.with_scaling else None))

@@ -3,25 +3,22 @@
 import dataclasses
 import itertools
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxlearn.core.host import count_lanes, progress_bar, threads
+from jaxlearn.core.host import progress_bar
 from jaxlearn.core.keys import Key
-from jaxlearn.core.learner import Call, Learner, explain
-from jaxlearn.core.module import is_traced, require_count
-from jaxlearn.core.status import is_failure
-from jaxlearn.selection.cross_validation import UNDEFINED_SCORE, compact, require_learner, run_folds
+from jaxlearn.core.learner import Call, Learner
+from jaxlearn.core.module import is_traced
+from jaxlearn.selection.candidates import score_candidates
+from jaxlearn.selection.cross_validation import require_learner
 from jaxlearn.selection.paths import UnknownSettingError, with_settings
 from jaxlearn.selection.scoring import as_scoring
 from jaxlearn.selection.splits import make_folds
-
-# On an accelerator a batch holds about this many kernel values: a gigabyte.
-_BATCH_ELEMENTS = 1 << 28
 
 
 class FitFailedWarning(UserWarning):
@@ -85,32 +82,6 @@ def _candidates(grid: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> list[d
     if not found:
         raise ValueError("The grid is empty.")
     return found
-
-
-def _batches(calls: dict[int, Call], size: int) -> Iterator[list[int]]:
-    """Runs of candidates that differ only in the values of their leaves."""
-    groups: dict[Any, list[int]] = {}
-    for place, call in calls.items():
-        leaves, structure = jax.tree.flatten(call.learner)
-        groups.setdefault((structure, *map(np.shape, leaves), id(call.data)), []).append(place)
-    for group in groups.values():
-        width = -(-len(group) // -(-len(group) // size))
-        for start in range(0, len(group), width):  # A short batch is padded, and compiles no more.
-            yield [group[min(start + place, len(group) - 1)] for place in range(width)]
-
-
-@jax.jit(static_argnames=("scoring", "labels"))
-def _run_batch(learners: Learner, *shared: Any, scoring: Any, labels: Any) -> dict[str, Any]:
-    return jax.vmap(lambda learner: run_folds(learner, *shared, scoring, labels))(learners)
-
-
-def _cause(status: np.ndarray, scores: np.ndarray, call: Call) -> str | None:
-    try:
-        if is_failure(status.max()):
-            explain(status.max(), call, stacklevel=1)
-    except ValueError as error:
-        return str(error)
-    return UNDEFINED_SCORE if np.isnan(scores).any() else None
 
 
 def _read_candidates(
@@ -186,47 +157,19 @@ def grid_search(
         raise ValueError(_summary(candidates, failures))
     data = next(iter(calls.values())).data
     folds = make_folds(data, cv, stratify=stratify, groups=groups, repeats=repeats, key=key)
-    forms = {(id(own.data), own.learner._is_precomputed): own for own in calls.values()}
-    folds, parts = jax.device_put(
-        (folds, {form: compact(own, folds) for form, own in forms.items()})
+    scores, converged = (
+        np.full((len(candidates), len(folds.rows)), np.nan),
+        [False] * len(candidates),
     )
-    on_cpu = all(device.platform == "cpu" for device in folds.rows.devices())
-    if batch_size is None:
-        batch_size = 1 if on_cpu else max(1, _BATCH_ELEMENTS // min(len(data.X), 8192) ** 2)
-    require_count("batch_size", batch_size)
-
-    def run(batch: list[int]) -> Any:
-        call = calls[batch[0]]
-        static = {"scoring": (("score", own_scoring),), "labels": call.schema.labels}
-        own_parts = parts[id(call.data), call.learner._is_precomputed]
-        try:
-            if len(batch) == 1:
-                result = run_folds(call.learner, call.data, folds, own_parts, key, **static)
-            else:
-                stacked = jax.tree.map(lambda *own: np.stack(own), *(calls[i][0] for i in batch))
-                result = _run_batch(stacked, call.data, folds, own_parts, key, **static)
-        except ValueError as error:
-            return str(error)
-        return [np.reshape(result[name], (len(batch), -1)) for name in ("status", "test_score")]
-
-    scores = np.full((len(candidates), len(folds.rows)), np.nan)
-    converged, batches = np.zeros(len(candidates), bool), list(_batches(calls, batch_size))
-    with (
-        progress_bar("grid_search" if progress else None, len(calls)) as bar,
-        threads(count_lanes(folds.rows)) as submit,
-    ):
-        outcomes = map(Future.result, [submit(run, batch) for batch in batches])
-        for batch, outcome in zip(batches, outcomes, strict=True):
+    outcomes = score_candidates(calls, folds, key, own_scoring, batch_size)
+    with progress_bar("grid_search" if progress else None, len(calls)) as bar, closing(outcomes):
+        for place, outcome in outcomes:
             if isinstance(outcome, str):
-                failures |= dict.fromkeys(batch, outcome)
-                continue
-            for place, status, own in zip(batch, *outcome, strict=True):
-                if cause := _cause(status, own, calls[place]):
-                    failures[place] = cause
-                else:
-                    scores[place], converged[place] = own, not status.any()
+                failures[place] = outcome
+            else:
+                scores[place], converged[place] = outcome
             if bar is not None:
-                bar.update(len(set(batch)))
+                bar.update()
     if len(failures) == len(candidates):
         raise ValueError(_summary(candidates, failures))
     if failures:
@@ -234,6 +177,5 @@ def grid_search(
     winner = int(np.nanargmax(scores.mean(axis=1)))
     best = with_settings(learner, candidates[winner])
     model = best.fit(X, y, sample_weight=sample_weight, key=key)
-    return GridResult(
-        best, model, winner, candidates, scores, converged, dict(sorted(failures.items()))
-    )
+    failures = dict(sorted(failures.items()))
+    return GridResult(best, model, winner, candidates, scores, np.array(converged), failures)

@@ -29,6 +29,7 @@ class LSSVC(PairwiseClassifier):
         C: One over the ridge.
         tol: The stopping tolerance for large systems.
         max_iter: Their cap on steps; by default at least ten million.
+        solver: "dual", "primal", or "auto" for the primal on many rows of a low-rank kernel.
         classes: The labels, or their count. Needed when y is traced.
         class_weight: A dict by label, a number for each class, or "balanced".
         break_ties: Whether tied votes go to the more confident class, rather than the first.
@@ -65,6 +66,7 @@ class KernelRidge(MachineRegressor):
         alpha: The ridge.
         tol: The stopping tolerance for large systems.
         max_iter: Their cap on steps; by default at least ten million.
+        solver: "dual", "primal", or "auto" for the primal on many rows of a low-rank kernel.
 
     Example:
         >>> X = jnp.linspace(0, 3, 30)[:, None]

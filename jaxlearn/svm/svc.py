@@ -100,6 +100,7 @@ class SVC(PairwiseClassifier):
         epsilon: The width of the last two losses. At 0 they give the modulus loss and `LSSVC`.
         tol: LIBSVM's stopping tolerance.
         max_iter: The cap on steps for each pair of classes; by default at least ten million.
+        solver: "dual", "primal", or "auto" for the primal on many rows of a low-rank kernel.
         classes: The labels, or their count. Needed when y is traced.
         class_weight: A dict by label, a number for each class, or "balanced".
         break_ties: Whether tied votes go to the more confident class, rather than the first.

@@ -47,6 +47,7 @@ class SVR(MachineRegressor):
         epsilon: The half-width of the tube in which errors are free.
         tol: LIBSVM's stopping tolerance. It shrinks with targets that span less than ±1.
         max_iter: The cap on steps for each output; by default at least ten million.
+        solver: "dual", "primal", or "auto" for the primal on many rows of a low-rank kernel.
 
     Example:
         >>> X = jnp.linspace(0, 3, 30)[:, None]
