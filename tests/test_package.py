@@ -29,7 +29,7 @@ def test_imports_run_one_way():
 @pytest.mark.parametrize("name", ["learn_kernel", "kernel_sum", "deep_kernel", "influential_rows"])
 def test_an_example_lowers_the_held_out_error(name, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, str(tmp_path / "plot.png")])
-    runpy.run_path(ROOT / "examples" / f"{name}.py")
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     before, after = map(float, re.findall(r"held-out error ([\d.]+)", capsys.readouterr().out))
     assert after < 0.7 * before
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from jaxlearn.core.inputs import as_matrix, as_weights
 from jaxlearn.core.masks import all_true, any_true, selected_first
 from jaxlearn.core.module import Module, is_traced, static
+from jaxlearn.core.moments import sum_by_group
 from jaxlearn.core.status import Status, flag, report, worst
 
 # An absent row this many times larger than any present one is padding, and could overflow.
@@ -57,7 +58,7 @@ class Data(Module):
     @property
     def class_totals(self) -> Float[Array, " k"]:
         """The weight of each class."""
-        return jnp.zeros(self.n_classes, self.weight.dtype).at[self.y].add(self.weight)
+        return sum_by_group(jnp.asarray(self.weight), jnp.asarray(self.y), self.n_classes)
 
 
 def screened_rows(X: Any, sample_weight: Any, precomputed: bool) -> Data:

@@ -203,5 +203,5 @@ def require_finite(X: Matrix, name: str, names: Names = None, gaps: bool = False
     column = int(np.argmax((missing if missing.any() else np.isinf(X)).any(axis=0)))
     where = label_column(name, column, names)
     if missing.any():
-        raise ValueError(f"There is NaN in {where}. Drop those rows, or use a SimpleImputer.")
+        raise ValueError(f"There is NaN in {where}. Drop those rows, or put a SimpleImputer first.")
     raise ValueError(f"There is infinity, or a value too large for {X.dtype}, in {where}.")

@@ -116,7 +116,7 @@ class Learner(Module, Generic[Fitted]):
     def resolve(self, X: Any, sample_weight: Any = None, *, y: Any = None, key: Key = None) -> Self:
         """A copy in which the defaults that depend on data, such as gamma's, are leaves.
 
-        A random kernel needs `key`, and a pipeline with a supervised step needs `y`.
+        With a `key`, a random kernel makes its draw too. A pipeline with a selector needs `y`.
         """
         call = self._unlabelled(X, sample_weight) if y is None else self._call(X, y, sample_weight)
         data, fault = screen(call.data, self._is_precomputed, self._takes_gaps)

@@ -1,8 +1,9 @@
 """Weighted statistics in which weight 0 is an absent row and weight 2 a repeated one."""
 
+import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.distances import matmul
 
@@ -12,6 +13,22 @@ def weighted_mean(values: Float[Array, "n ..."], weight: Float[Array, " n"]) -> 
     total = jnp.sum(weight)
     anchor = lax.stop_gradient(values[jnp.argmax(weight)])
     return anchor + matmul(weight / jnp.where(total > 0, total, 1), values - anchor[None])
+
+
+def sum_by_group(values: Float[Array, "n ..."], group: Int[Array, " n"], count: int) -> Array:
+    """The sum of the rows in each of `count` groups.
+
+    A scatter adds in turn, which drifts by 1% over a million rows. A second pass adds up only the
+    differences from each group's rough mean.
+    """
+    rough = jax.ops.segment_sum(values, group, count)
+    if len(values) <= 4096:
+        return rough
+    sizes = jax.ops.segment_sum(jnp.ones_like(group, jnp.int32), group, count).astype(values.dtype)
+    sizes = sizes.reshape(-1, *[1] * (values.ndim - 1))
+    mean = lax.stop_gradient(rough / jnp.maximum(sizes, 1))
+    rest = jax.ops.segment_sum(values - mean[group], group, count)
+    return mean * sizes + lax.optimization_barrier(rest)  # Or XLA would scatter onto the first.
 
 
 def spread(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, ""]:

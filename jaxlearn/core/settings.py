@@ -35,6 +35,12 @@ def declared_leaves(tree: PyTree) -> Iterator[tuple[str, Any, Metadata]]:
         yield jax.tree_util.keystr(path).lstrip("."), leaf, metadata
 
 
+def parts_of(tree: PyTree, kind: type) -> list[Any]:
+    """The outermost nodes of that `kind`."""
+    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, kind))
+    return [node for node in nodes if isinstance(node, kind)]
+
+
 def _map_declared(function: Callable[[Any, Metadata], Any], tree: Tree) -> Tree:
     leaves = [function(leaf, metadata) for _, leaf, metadata in declared_leaves(tree)]
     return jax.tree.unflatten(jax.tree.structure(tree), leaves)

@@ -29,8 +29,8 @@ def _as_centers(centers: Any) -> Any:
     return None if centers is None else as_matrix(centers, "centers")
 
 
-class _LowRank(Kernel):
-    """The inner product of `features`."""
+class LowRank(Kernel):
+    """The inner product of `features`, which are drawn when it is first resolved with a key."""
 
     kernel: Kernel = kernel_field(RBF())
     _: KW_ONLY
@@ -42,6 +42,9 @@ class _LowRank(Kernel):
     def features(self, X: Float[Array, "n d"]) -> Float[Array, "n m"]:
         """The features of each row, whose inner products are the kernel. Resolve it first."""
         return self.basis(X)
+
+    def _drawn(self, field: Any) -> Array:
+        return require_key(None, self) if field is None else field
 
     @property
     def has_basis(self) -> bool:
@@ -61,7 +64,7 @@ class _LowRank(Kernel):
         return jnp.sum(jnp.square(self.features(X)), axis=1)
 
 
-class Nystroem(_LowRank):
+class Nystroem(LowRank):
     r"""A kernel's projection on `centers` :math:`Z`: :math:`k(x, Z)\, k(Z, Z)^{-1} k(Z, z)`.
 
     The centres are training rows, drawn by weight with the `key` of ``fit`` or ``resolve``. A
@@ -91,24 +94,22 @@ class Nystroem(_LowRank):
 
     def _resolve(self, X: Array, weight: Array, key: Key) -> Self:
         resolved = super()._resolve(X, weight, key)
-        if self.centers is not None:
-            if self.centers.shape[1] != X.shape[1]:
-                raise ValueError(
-                    f"centers has {self.centers.shape[1]} features, but X has {X.shape[1]}."
-                )
+        if self.centers is not None and (width := self.centers.shape[1]) != X.shape[1]:
+            raise ValueError(f"centers has {width} features, but X has {X.shape[1]}.")
+        if self.centers is not None or key is None:
             return resolved
-        noise = jax.random.gumbel(require_key(key, self), weight.shape, jnp.float32)
+        noise = jax.random.gumbel(key, weight.shape, jnp.float32)
         priority = noise + jnp.log(lax.stop_gradient(weight)).astype(jnp.float32)
         priority, rows = lax.top_k(priority, min(self.n_components, len(X)))
         # With too few rows present, the first stands in for the rest. A copy changes nothing.
         return resolved.replace(centers=X[jnp.where(priority > -jnp.inf, rows, rows[0])])
 
     def basis(self, X: Array) -> Array:
-        left, right = self.kernel.embed(X, self.centers)
+        left, right = self.kernel.embed(X, self._drawn(self.centers))
         return on_block(self.kernel, lambda: (left, right))
 
     def basis_metric(self, X: Array) -> Array:
-        matrix = kernel_matrix(self.kernel, self.centers, self.centers)
+        matrix = kernel_matrix(self.kernel, self._drawn(self.centers), self.centers)
         size = jnp.mean(jnp.diagonal(matrix))
         return matrix + _JITTER * jnp.where(size > 0, size, 1) * jnp.eye(len(matrix), dtype=X.dtype)
 
@@ -122,7 +123,7 @@ def _whitening(kernel: Nystroem, X: Array) -> Float[Array, "m m"]:
     return solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
 
 
-class RandomFourier(_LowRank):
+class RandomFourier(LowRank):
     r"""A kernel as the mean of :math:`\cos \omega \cdot (x - z)` over random frequencies.
 
     The frequencies are drawn for gamma 1, with the `key` of ``fit`` or ``resolve``, and then
@@ -157,16 +158,17 @@ class RandomFourier(_LowRank):
 
     def _resolve(self, X: Array, weight: Array, key: Key) -> Self:
         resolved = super()._resolve(X, weight, key)
-        if self.frequencies is not None:
+        if self.frequencies is not None or key is None:
             return resolved
         shape = (X.shape[1], -(-self.n_components // 2))
-        frequencies = self.kernel._draw_frequencies(require_key(key, self), shape).astype(X.dtype)
+        frequencies = self.kernel._draw_frequencies(key, shape).astype(X.dtype)
         # The origin cancels from every inner product, and keeps the phases small.
         origin = lax.stop_gradient(weighted_mean(X, weight))
         return resolved.replace(frequencies=frequencies, origin=origin)
 
     def basis(self, X: Array) -> Array:
+        frequencies = self._drawn(self.frequencies)
         scale = jnp.reshape(self.kernel._frequency_scale, (1, -1))
-        phases = matmul((X - self.origin[None]) * scale, self.frequencies)
+        phases = matmul((X - self.origin[None]) * scale, frequencies)
         both = jnp.concatenate([jnp.cos(phases), jnp.sin(phases)], axis=1)
         return both / math.sqrt(phases.shape[1])

@@ -8,14 +8,14 @@ from jaxtyping import Array, Float
 
 from jaxlearn.core.keys import Key
 from jaxlearn.core.module import POSITIVE, Setting, setting, static
-from jaxlearn.core.moments import spread
+from jaxlearn.core.moments import column_spreads, spread
 from jaxlearn.kernels.base import Kernel
 
 
 class GammaKernel(Kernel):
     """A kernel that weighs the features by `gamma`: one number, or one for each feature.
 
-    With `per_feature`, resolving repeats one number for each feature, so that they can part ways.
+    With `per_feature`, it resolves to one for each feature, by default from that column's spread.
     """
 
     gamma: Setting = setting(None, POSITIVE, scalar=False, keywords={"scale": None})
@@ -26,6 +26,9 @@ class GammaKernel(Kernel):
         n_features, gamma = X.shape[1], self.gamma
         if gamma is None:
             deviation = spread(X, weight)
+            if self.per_feature:
+                own = column_spreads(X, weight)
+                deviation = jnp.where(own > 0, own, deviation)
             constant = deviation == 0
             gamma = self._default_gamma(jnp.where(constant, 1, deviation), n_features)
             gamma = jnp.where(constant, 1, gamma)

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.module import is_traced, require_choice
+from jaxlearn.core.moments import sum_by_group
 from jaxlearn.metrics.inputs import known_labels, labels_in, rows_of, weights_of
 
 Score = Float[Array, ""]
@@ -31,7 +32,8 @@ def _tabulate(
     true: Int[Array, " n"], predicted: Int[Array, " n"], weight: Float[Array, " n"], k: int
 ) -> Float[Array, "k+1 k+1"]:
     """The confusion matrix. Index -1 lands in a last row and column, for all other labels."""
-    table = jnp.zeros((k + 1, k + 1), weight.dtype).at[true, predicted].add(weight)
+    cell = true % (k + 1) * (k + 1) + predicted % (k + 1)
+    table = sum_by_group(weight, cell, (k + 1) ** 2).reshape(k + 1, k + 1)
     return table + 0 * jnp.sum(weight)
 
 
@@ -140,8 +142,9 @@ def _f_score(
     scores = _ratio(hits, blend)
     if average is None:
         return scores
-    counted = true if average == "weighted" else (true + predicted > 0) | (labels is not None)
-    return _ratio(jnp.sum(scores * counted), jnp.sum(counted))
+    listed = np.ndim(labels) > 0  # A count only gives the shape.
+    counted = true if average == "weighted" else (true + predicted > 0) | listed
+    return _ratio(jnp.sum(scores * counted) + 0 * jnp.sum(true), jnp.sum(counted))
 
 
 def precision_score(
@@ -185,6 +188,7 @@ def f1_score(
         y_true: The true labels.
         y_pred: The predicted labels.
         labels: The labels in order, or their count. Averages need it when `y_true` is traced.
+            "macro" counts the labels that are listed, or else those that occur.
         pos_label: The class that "binary" scores.
         average: "binary", "micro", "macro", "weighted", or None for a score for each class.
         sample_weight: The weight of each row.

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from jaxlearn.core.distances import safe_sqrt
 from jaxlearn.core.module import array_module, is_traced
 from jaxlearn.core.moments import column_spreads
-from jaxlearn.metrics.inputs import finite_rows, rows_of, weights_of
+from jaxlearn.metrics.inputs import finite_rows, rows_of, spoil, weights_of
 
 Score = Float[Array, ""]
 
@@ -77,4 +77,5 @@ def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Score:
         >>> print(f"{jl.metrics.r2_score([1.0, 2.0, 3.0], [1.0, 2.0, 2.0]):.2f}")
         0.50
     """
-    return _explained(*_read(y_true, y_pred, sample_weight))
+    true, error, share = _read(y_true, y_pred, sample_weight)
+    return _explained(true, error, spoil(share, (share != 0).sum() < 2, "R² needs two rows."))

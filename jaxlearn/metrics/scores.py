@@ -9,6 +9,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.module import array_module, is_traced
+from jaxlearn.core.moments import sum_by_group
 from jaxlearn.metrics.inputs import (
     finite_rows,
     known_labels,
@@ -103,7 +104,7 @@ def _ranks(scores: Any) -> Int[Array, " n"]:
 def _area(positive: Bool[Array, " n"], ranks: Int[Array, " n"], weight: Array) -> Score:
     """The chance that a positive row outranks a negative one, with a tie as half."""
     sides = (weight * positive, weight * ~positive)
-    good, bad = (jax.ops.segment_sum(own, ranks, len(ranks)) / jnp.sum(own) for own in sides)
+    good, bad = (sum_by_group(own, ranks, len(ranks)) / jnp.sum(own) for own in sides)
     return jnp.sum(good * (jnp.cumsum(bad) - bad / 2))
 
 

@@ -17,7 +17,7 @@ from jaxlearn.core.labels import as_classes, encode_labels
 from jaxlearn.core.learner import Call, Schema
 from jaxlearn.core.model import TransformerModel
 from jaxlearn.core.module import frozen, is_float, is_traced, require_choice, require_count, static
-from jaxlearn.core.moments import column_spreads, weighted_mean
+from jaxlearn.core.moments import column_spreads, sum_by_group, weighted_mean
 from jaxlearn.core.transformer import Transformer, closed_form
 
 
@@ -52,7 +52,7 @@ def _f_statistics(data: Data) -> Float[Array, " d"]:
     X, weight = _standardised(data.X, data.weight), data.weight
     if data.n_classes:
         totals = data.class_totals
-        sums = jax.ops.segment_sum(X * weight[:, None], data.y, data.n_classes)
+        sums = sum_by_group(X * weight[:, None], data.y, data.n_classes)
         explained = (sums / jnp.where(totals > 0, totals, 1)[:, None])[data.y]
         terms = jnp.sum(totals > 0)
     else:

@@ -14,8 +14,10 @@ from jaxlearn.core.distances import matmul
 from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import Learner
 from jaxlearn.core.module import Module, static
+from jaxlearn.core.settings import parts_of
 from jaxlearn.core.status import Status, flag
 from jaxlearn.kernels.base import kernel_matrix
+from jaxlearn.preprocessing.select import SelectKBest
 from jaxlearn.selection.held_out import last_step, smooth_loss
 from jaxlearn.solvers import pairs
 from jaxlearn.solvers.descent import Outcome
@@ -139,6 +141,10 @@ def _require_suitable(name: str, learner: Learner, data: Data) -> None:
     }[name]
     if not suits:
         raise ValueError(f"objective={name!r} needs {needs}.")
+    if parts_of(learner, SelectKBest):
+        raise ValueError(
+            f"objective={name!r} has no folds, so SelectKBest would see every label. Use 'cv'."
+        )
     if len(data.X) > _MAX_ROWS:
         raise ValueError(
             f"objective={name!r} forms the kernel matrix, so it takes at most {_MAX_ROWS:,} rows. "
@@ -170,5 +176,6 @@ class Criterion(Module):
         data, status = self.data, flag(Status.CONVERGED)
         if isinstance(learner, Pipeline):
             (_, data, status), learner = fit_leading(learner, data, self.key), learner[-1]
-        matrix = kernel_matrix(learner.kernel, data.X, data.X)
+        kernel = learner.kernel._resolve(data.X, data.weight, self.key)
+        matrix = kernel_matrix(kernel, data.X, data.X)
         return Outcome(*CRITERIA[self.name](learner, matrix, learner._weigh(data), carry), status)

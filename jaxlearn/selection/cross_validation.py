@@ -106,8 +106,8 @@ def _explain_folds(status: Any, call: Call, stacklevel: int) -> None:
 
 
 UNDEFINED_SCORE = (
-    "The score of a fold is not a number. Its held-out rows may have no weight, or lack a class "
-    "that the score needs: use fewer folds."
+    "The score of a fold is not a number. Its held-out rows may have no weight, lack a class "
+    "that the score needs, or be too few for R². Use fewer folds, or another scoring."
 )
 
 
@@ -134,7 +134,7 @@ def cross_validate(
         learner: Any learner or pipeline.
         X: The rows.
         y: Labels or targets.
-        cv: The number of folds, or ``(train, test)`` pairs of row numbers.
+        cv: The number of folds, a scikit-learn splitter, or ``(train, test)`` pairs of row numbers.
         stratify: Whether each fold gets its share of each class. By default it does.
         groups: A group for each row. No group is both trained on and scored.
         repeats: How many times to deal the folds anew.

@@ -20,7 +20,9 @@ from jaxlearn.core.learner import Learner
 from jaxlearn.core.model import DensityModel, RegressorModel
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.moments import column_spreads
+from jaxlearn.core.settings import parts_of
 from jaxlearn.core.status import Info, Status, flag, worst
+from jaxlearn.kernels.approximate import LowRank
 from jaxlearn.kernels.base import kernel_matrix
 from jaxlearn.kernels.dot_product import Linear
 from jaxlearn.selection.cross_validation import training_rows
@@ -135,6 +137,8 @@ def _suits_whole_matrix(learner: Learner, data: Data, folds: Folds) -> bool:
     last, n = last_step(learner), len(data.X)
     if type(last) not in (SVC, SVR) or type(last.kernel) is Linear or np.isinf(last.C):
         return False
+    if parts_of(last, LowRank):  # Each fold draws its own.
+        return False
     return n <= _WHOLE_ROWS and len(folds.rows) * _n_problems(data) * n <= _WHOLE_COEFFICIENTS
 
 
@@ -149,6 +153,11 @@ class HeldOutLoss(Module):
     @classmethod
     def of(cls, learner: Learner, data: Data, folds: Folds, key: Key) -> "HeldOutLoss":
         """Choose how to fit the folds of a concrete learner."""
+        if data.n_classes:
+            y, present = np.asarray(data.y), np.asarray(data.weight) > 0
+            for fold, train in enumerate(folds.train):
+                if len(np.unique(y[train & present])) < 2:
+                    raise ValueError(f"The training rows of fold {fold} have only one class.")
         return cls(data, folds, key, _suits_whole_matrix(learner, data, folds))
 
     def first_carry(self, learner: Learner) -> Any:

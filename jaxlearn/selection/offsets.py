@@ -1,5 +1,6 @@
 """What `tune` moves: an offset from each chosen leaf, in log space where the leaf is positive."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxlearn.compose.pipeline import Pipeline
+from jaxlearn.core.data import Data
 from jaxlearn.core.distances import safe_sqrt
-from jaxlearn.core.settings import declared_leaves, partition
+from jaxlearn.core.settings import declared_leaves, partition, parts_of
 from jaxlearn.kernels.gamma import GammaKernel
+from jaxlearn.preprocessing.select import SelectKBest
 from jaxlearn.selection.paths import get_setting
+from jaxlearn.svm.svr import SVR
 
 # By the name of the leaf, so that they apply to a learner of labels or of class indices alike.
 Offsets = dict[str, Any]
@@ -27,8 +32,13 @@ def with_a_width_per_feature(learner: Any) -> Any:
     def has_gamma(node: Any) -> bool:
         return isinstance(node, GammaKernel)
 
-    if not any(map(has_gamma, jax.tree.leaves(learner, is_leaf=has_gamma))):
+    if not parts_of(learner, GammaKernel):
         raise ValueError("per_feature needs a kernel with a gamma, such as RBF.")
+    if parts_of(learner, SelectKBest):
+        raise ValueError(
+            "per_feature cannot follow SelectKBest, because each fold selects other columns. "
+            "Leave the selector out: the widths do its work."
+        )
     return jax.tree.map(
         lambda node: node.replace(per_feature=True) if has_gamma(node) else node,
         learner,
@@ -57,11 +67,23 @@ def _is_positive(metadata: Any) -> bool:
     return "domain" in metadata and metadata["domain"].logarithmic
 
 
-def no_offsets(learner: Any, names: Sequence[str]) -> Offsets:
-    """Zeros for the leaves with these `names`."""
-    return {
+def starts(learner: Any, names: Sequence[str], data: Data) -> list[Offsets]:
+    """No offsets, and for an `SVR` also those that put its `C` and `epsilon` in the units of y.
+
+    Far from those units its model is a constant, and there is no gradient to follow.
+    """
+    zeros = {
         name: np.zeros_like(leaf) for name, leaf, _ in declared_leaves(learner) if name in names
     }
+    chained = isinstance(learner, Pipeline)
+    if not isinstance(learner[-1] if chained else learner, SVR):
+        return [zeros]
+    prefix = f"steps[{len(learner.steps) - 1}]." if chained else ""
+    unit = np.asarray(data.y, float)[np.asarray(data.weight) > 0].std(axis=0).mean()
+    own = [name for name in (f"{prefix}C", f"{prefix}epsilon") if name in zeros]
+    if not own or unit == 0 or 0.5 < unit < 2:
+        return [zeros]
+    return [zeros, zeros | {name: zeros[name] + math.log(unit) for name in own}]
 
 
 def narrower(offsets: Offsets) -> Offsets | None:

@@ -80,7 +80,7 @@ def _deal_groups(groups: Any, strata: Any, noise: Any, shares: np.ndarray) -> np
 
 
 def _given_folds(cv: Any, n_rows: int) -> Folds:
-    pairs = list(cv)
+    pairs = list(cv) if np.iterable(cv) else []
     if not pairs or any(not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs):
         raise ValueError("cv must be a number of folds, or (train, test) pairs of rows.")
     train, test = np.zeros((2, len(pairs), n_rows), bool)
@@ -100,6 +100,8 @@ def make_folds(
 ) -> Folds:
     """The folds that the arguments of `cross_validate` describe."""
     n = len(data.X)
+    if hasattr(cv, "get_n_splits"):  # One of scikit-learn's splitters.
+        cv, groups = cv.split(np.zeros(n), data.y, groups), None
     if not isinstance(cv, int | np.integer):
         if groups is not None or repeats != 1 or stratify is not None:
             raise ValueError("With folds given in cv, leave out groups, repeats and stratify.")
@@ -140,7 +142,7 @@ def make_folds(
 def _take_rows(values: Any, rows: Any) -> Any:
     if is_traced(values, rows):
         return jnp.asarray(values)[rows]
-    if isinstance(values, list | tuple):
+    if isinstance(values, list | tuple | range):
         return [values[row] for row in rows]
     held = nw.from_native(values, allow_series=True, pass_through=True)
     return held[rows].to_native() if isinstance(held, nw.DataFrame | nw.Series) else values[rows]

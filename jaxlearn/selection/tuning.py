@@ -36,8 +36,8 @@ from jaxlearn.selection.offsets import (
     chosen_leaves,
     moved,
     narrower,
-    no_offsets,
     penalty,
+    starts,
     with_a_width_per_feature,
 )
 from jaxlearn.selection.splits import make_folds
@@ -110,9 +110,9 @@ class _Penalised(Module):
 
 
 @jax.jit
-def _resolve(learner: Learner, data: Data, key: Key) -> tuple[Learner, Data, Array]:
+def _resolve(learner: Learner, data: Data) -> tuple[Learner, Data, Array]:
     data, fault = screen(data, learner._is_precomputed, learner._takes_gaps)
-    return learner._resolve(data, key), data, fault
+    return learner._resolve(data, None), data, fault  # Without a key, so each fold draws its own.
 
 
 @jax.jit
@@ -133,18 +133,22 @@ def _descend(task: Any, offsets: Offsets, progress: bool, share: float = 1.0) ->
     return jax.tree.map(lambda leaf: np.asarray(leaf)[0], end)
 
 
-def _search(task: Descent, start: Offsets, explore: bool, progress: bool) -> tuple[list, int]:
+def _search(
+    task: Descent, firsts: list[Offsets], explore: bool, progress: bool
+) -> tuple[list, int]:
     """The descents, and which of them won.
 
     A wide kernel is nearly linear, and then no gradient shows which features matter through a
     curve. So many widths get a second try: narrower, and at first freer to part ways.
     """
-    ends, other = [_descend(task, start, progress)], narrower(start)
-    if not explore or other is None or is_failure(ends[0].status):
-        return ends, 0
+    ends = [_descend(task, first, progress) for first in firsts]
+    winner = int(np.argmin([end.distance for end in ends]))
+    other = narrower(firsts[winner])
+    if not explore or other is None or is_failure(ends[winner].status):
+        return ends, winner
     ends.append(_descend(task, other, progress, _EXPLORING_SHARE))
-    ends.append(_descend(task, ends[1].values.best, progress))
-    return ends, 2 if ends[2].distance < ends[0].distance else 0
+    ends.append(_descend(task, ends[-1].values.best, progress))
+    return ends, len(ends) - 1 if ends[-1].distance < ends[winner].distance else winner
 
 
 def tune(
@@ -215,7 +219,7 @@ def tune(
     learner = with_a_width_per_feature(learner) if per_feature else learner
     call = learner._call(X, y, sample_weight)
     require_valid_settings(learner)
-    learner, data, fault = _resolve(cast_floats(learner, call.data.X.dtype), call.data, key)
+    learner, data, fault = _resolve(cast_floats(learner, call.data.X.dtype), call.data)
     explain(fault, call, stacklevel=2)
     names = chosen_leaves(learner, [params] if isinstance(params, str) else params)
 
@@ -237,7 +241,7 @@ def tune(
     with threads(1) as submit:
         if isinstance(loss, HeldOutLoss) and loss.whole:
             submit(own._run, call.data, key)  # A small fit, which compiles the refit meanwhile.
-        ends, winner = _search(task, no_offsets(own, names), explore, progress)
+        ends, winner = _search(task, starts(own, names, data), explore, progress)
     end = ends[winner]
     if end.status == Status.MAX_ITER:
         message = f"tune reached max_iter={max_iter} before its loss settled."

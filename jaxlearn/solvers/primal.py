@@ -15,6 +15,7 @@ from jaxlearn.core.batching import one_by_one_on_cpu
 from jaxlearn.core.driver import Iterate, running
 from jaxlearn.core.float64 import in_float64, rounded
 from jaxlearn.core.masks import count_true, selected_first
+from jaxlearn.core.moments import weighted_mean
 from jaxlearn.core.status import Status, flag, worst
 from jaxlearn.solvers.basis import Basis
 from jaxlearn.solvers.primal_point import (
@@ -88,10 +89,18 @@ def _violation(problem: Problem, point: Primal) -> Float[Array, ""]:
     return point.softness * jnp.max(jnp.where(softened, jnp.abs(pull), 0))
 
 
+def _typical(values: Float[Array, " n"], weight: Float[Array, " n"]) -> Float[Array, ""]:
+    """The geometric mean size of the values that are not 0. A few wild ones barely move it."""
+    counts = weight * (values != 0)
+    logs = jnp.log(jnp.where(counts > 0, jnp.abs(values), 1))
+    return jnp.where(jnp.sum(counts) > 0, jnp.exp(weighted_mean(logs, counts)), 0)
+
+
 def start(basis: Basis, problem: Problem, guess: Float[Array, " m"] | None) -> Iterate:
     """The first iterate: at the weights and the bias in `guess`, or at 0."""
     offset, scale = target_units(problem, 0.0)
     weights, errors = jnp.zeros(basis.size + 1, scale.dtype), problem.target - offset
+    scale = jnp.minimum(scale, 4 * _typical(errors, problem.weight))
     width = 2 * jnp.where(scale > 0, scale, 1)
     if guess is not None:
         weights = jnp.where(jnp.any(guess != 0), guess.at[-1].add(-offset), 0)
@@ -120,7 +129,10 @@ def step(basis: Basis, problem: Problem, now: Iterate, tol: Array) -> Iterate:
     )
 
     eps = jnp.finfo(tol.dtype).eps
-    noise = 2 * eps * jnp.linalg.norm(point.weights[:-1] * basis.sizes)
+    noise = 2 * eps * jnp.linalg.norm(point.weights * jnp.append(basis.sizes, 1))
+    # Least squares follows a wild target, and its scores are then far larger than most targets.
+    scores = (problem.target - point.offset) - point.errors
+    size = jnp.maximum(point.scale, _typical(scores, problem.weight * (problem.ridge > 0)))
     goal = jnp.maximum(tol * jnp.minimum(point.scale, 1), 100 * eps * point.scale + noise)
     violation, shorter = _violation(problem, point), reach < 0.7 * point.record
     width = jnp.maximum(goal, _NARROWEST * point.scale)
@@ -142,7 +154,7 @@ def step(basis: Basis, problem: Problem, now: Iterate, tol: Array) -> Iterate:
     hopeless = is_cone(problem) & (hidden > point.scale) & (violation > point.scale / 2)
     status = worst(
         flag(Status.RUNNING, ~done),
-        flag(Status.IMPRECISE, done & (jnp.maximum(reach, noise) > 0.03 * point.scale)),
+        flag(Status.IMPRECISE, done & (jnp.maximum(reach, noise) > 0.03 * size)),
         flag(Status.NOT_SEPARABLE, over & hopeless),
     )
     return Iterate(point, status, now.n_iter + 1, jnp.maximum(reach, violation))

@@ -19,6 +19,7 @@ class Primal(NamedTuple):
     Attributes:
         weights: The weight of each basis function, and then the bias less `offset`.
         errors: Each row's target less its score.
+        scale: The size of a typical target.
         softness: The ridge that a row of weight 1 has at least.
         record: The shortest Newton step at this softness.
         stalled: The steps since that one.

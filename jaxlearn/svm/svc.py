@@ -91,7 +91,8 @@ class SVC(PairwiseClassifier):
     ================================= ==========================================================
 
     The gradient, in `C`, `epsilon`, the kernel, X and the weights, is that of the exact optimum,
-    with each row held inside, on or outside its margin. At weight 0 it is one-sided.
+    with each row held inside, on or outside its margin. At weight 0 it is one-sided. The primal
+    solver differentiates a hinge whose corner is rounded over a small width.
 
     Args:
         kernel: The kernel. The default is `RBF` with gamma "scale".

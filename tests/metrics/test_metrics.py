@@ -92,6 +92,12 @@ def test_scores_that_only_float64_tells_apart_keep_their_order():
     assert ours.roc_auc_score([0, 1, 0, 1], 1 - 1e-10 * np.array([4, 2, 3, 1])) == 1
 
 
+def test_a_million_small_weights_add_up():
+    y = np.arange(2_000_000) % 2
+    table = ours.confusion_matrix(y, y, sample_weight=np.full(len(y), 0.1))
+    assert_close(table, 1e5 * np.eye(2), rtol=1e-4)
+
+
 def test_losses_have_gradients():
     assert_close(jax.grad(lambda p: ours.log_loss([0, 1], p))(np.array([0.5, 0.25])), [1, -2], 1e-6)
     assert_close(jax.grad(lambda p: ours.r2_score([0.0, 2.0], p))(np.array([0.0, 2.0])), [0, 0])

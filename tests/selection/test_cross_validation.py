@@ -33,13 +33,19 @@ def test_a_pipeline_sees_only_its_training_rows_and_scores_as_in_scikit_learn():
 
 def test_given_folds_and_a_regressors_scores_match_scikit_learn():
     X, y = problem(60, 0)
-    folds = list(model_selection.TimeSeriesSplit(3).split(X))
+    folds = model_selection.TimeSeriesSplit(3)
     options = {"cv": folds, "scoring": ["r2", "neg_mean_absolute_error"]}
     theirs = kernel_ridge.KernelRidge(kernel="rbf", gamma=0.3)
     expected = model_selection.cross_validate(theirs, X, y, **options)
     actual = jl.cross_validate(RIDGE, X, y, **options)
     for name in set(actual) - {"status"}:
         assert_close(actual[name], expected[name], 1e-4)
+
+
+def test_a_macro_average_skips_a_class_that_a_fold_lacks():
+    y = np.repeat([0, 1, 2], [29, 28, 3])
+    result = jl.cross_validate(jl.SVC(C=100.0), X / 10 + y[:, None], y, scoring="f1_macro")
+    assert result["test_score"].tolist() == [1] * 5
 
 
 class _NormalModel(DensityModel):
@@ -135,6 +141,7 @@ def test_batches_static_settings_and_pipeline_names_give_the_scores_of_a_loop():
             lambda: jl.grid_search(RIDGE, {"kernel.gama": [1]}, X, Y),
         ),
         ("list of values", lambda: jl.grid_search(RIDGE, {"alpha": 1.0}, X, Y)),
+        ("too few for R²", lambda: jl.cross_validate(RIDGE, X[:5], X[:5, 0])),
         ("unfitted learner", lambda: jl.cross_validate(jl.SVC, X, Y)),
         ("scoring must be", lambda: jl.cross_validate(RIDGE, X, Y, scoring="f2")),
         ("does not suit", lambda: jl.cross_validate(_Normal(), X, scoring="r2")),

@@ -15,6 +15,7 @@ from jaxlearn.selection.splits import make_folds
 from tests.support import assert_close, compilations, problem
 
 KEY = jax.random.key(0)
+SELECTING = jl.Pipeline(jl.SelectKBest(k=3), jl.LSSVC())
 COUNTS = np.arange(60) % 3 + (np.arange(60) % 2) / 2
 
 
@@ -124,17 +125,25 @@ def test_the_radius_margin_bound_and_its_gradient_match_a_general_solver():
 @pytest.mark.parametrize(
     ("learner", "objective"),
     [
-        (jl.LSSVC(), "cv"),
+        (jl.LSSVC(jl.kernels.Nystroem(n_components=60)), "cv"),
         (jl.Pipeline(jl.StandardScaler(), jl.LSSVC()), "loo"),
         (jl.LSSVC(), "alignment"),
         (jl.SVC(loss="squared_hinge"), "radius_margin"),
     ],
 )
 def test_every_objective_narrows_the_features_that_matter(learner, objective):
-    result = jl.tune(learner, *ring(0), per_feature=True, objective=objective)
-    best = result.best[-1] if objective == "loo" else result.best
-    assert best.kernel.gamma[:2].min() > best.kernel.gamma[2:].max()
+    result = jl.tune(learner, *ring(0), per_feature=True, objective=objective, key=KEY)
+    (gamma,) = (leaf for leaf in jax.tree.leaves(result.best) if leaf.size > 1)
+    assert gamma[:2].min() > gamma[2:].max()
     assert result.best_loss < result.history[0] - 0.05
+
+
+def test_the_units_of_the_columns_and_of_y_do_not_matter():
+    X = ring(0)[0]
+    y, units = np.sin(2 * X[:, 0]), np.array([1, 1000, 1, 1, 1, 1, 1, 1], np.float32)
+    for unit in (1e-3, 1e5):
+        model = jl.tune(jl.SVR(), X[:150] * units, unit * y[:150], per_feature=True).model
+        assert jl.metrics.r2_score(unit * y[150:], model.predict(X[150:] * units)) > 0.95
 
 
 def bowl(learner):
@@ -168,6 +177,9 @@ def test_a_step_into_failure_is_taken_back():
         ("needs a kernel with a gamma", jl.SVC(jl.kernels.Linear()), {"per_feature": True}),
         ("needs an LSSVC", jl.SVC(), {"objective": "loo"}),
         ("squared_hinge", jl.SVC(), {"objective": "radius_margin"}),
+        ("selects other columns", SELECTING, {"per_feature": True}),
+        ("would see every label", SELECTING, {"objective": "loo"}),
+        ("fold 0 have only one class", jl.SVC(), {"cv": [([0], [1])]}),
         ("no held-out loss", jl.OneClassSVM(), {}),
         ("no continuous setting", jl.StandardScaler(), {}),
         ("fails at the settings", jl.LSSVC(RBF(0.5)), {"objective": lambda own: own.C * jnp.nan}),

@@ -47,6 +47,13 @@ def test_many_rows_go_primal_by_themselves_and_match_ridge():
     assert_close(model.predict(X), expected.predict(X), 1e-9)
 
 
+def test_one_wild_target_does_not_set_the_tolerance():
+    X, y = problem(300, 0)
+    y[0] = 1e9
+    expected = svm.SVR(kernel="linear", tol=1e-6).fit(X, y).coef_
+    assert_close(jl.SVR(Linear(), solver="primal").fit(X, y).coef, expected, 5e-3)
+
+
 def test_nystroem_features_match_scikit_learn():
     X = problem(300)[0]
     theirs = kernel_approximation.Nystroem(gamma=0.5, n_components=20, random_state=0).fit(X)
