@@ -1,5 +1,7 @@
 """Settings and fixtures for the tests, the docstrings and the examples in the docs."""
 
+import os
+
 import jax
 import jax.numpy as jnp
 import matplotlib
@@ -27,6 +29,9 @@ with install_import_hook(
 ):
     import jaxlearn as jl
 
+# The older code generator compiles a quarter sooner. `XLA_FLAGS=` tests the one that users get.
+if jax.__version_info__ < (0, 11):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 matplotlib.use("Agg")
 np.set_printoptions(precision=5)
