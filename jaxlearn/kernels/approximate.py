@@ -33,7 +33,6 @@ class LowRank(Kernel):
     """The inner product of `features`, which are drawn when it is first resolved with a key."""
 
     kernel: Kernel = kernel_field(RBF())
-    _: KW_ONLY
     n_components: int = static(default=100)
 
     def __check_init__(self) -> None:

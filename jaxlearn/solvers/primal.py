@@ -33,9 +33,11 @@ _SHRINK = 0.2
 # A stage ends when a full step would move the scores by this share of the violation. The last
 # stage goes further, because rows on a corner, and rare features, hide part of what is left.
 _SETTLED, _SETTLED_AT_LAST = 0.25, 0.05
-# A Hessian is estimated from this many rows for each unknown, and twice that after a poor step.
-_SAMPLE = 16
-# It also ends after this many steps that get no shorter. One that meets no corner counts eightfold.
+# A Hessian is estimated from this many rows for each unknown, or as many as this work allows.
+# A poor step doubles the sample, because a rare feature may be missing from it.
+_SAMPLE, _HESSIAN_WORK = 16, 1.5e10
+# A stage also ends after this many steps that get no shorter. A step counts for more if it meets
+# few corners, and for half of all if it is exact, because only rounding can then stall it.
 _PATIENCE = 96
 _BISECTIONS = 24
 # A corner sharper than this would hide the metric even from float64.
@@ -108,7 +110,7 @@ def start(basis: Basis, problem: Problem, guess: Float[Array, " m"] | None) -> I
         width *= jnp.where(jnp.any(guess != 0), _SHRINK**2, 1)
     bound = jnp.max(jnp.maximum(problem.upper, -problem.lower))
     softness = width / jnp.where((bound > 0) & (bound < jnp.inf), bound, 1)
-    sample = jnp.array(_SAMPLE * max(basis.size, 256), scale.dtype)
+    sample = jnp.array(max(_SAMPLE * basis.size, _HESSIAN_WORK / basis.size**2), scale.dtype)
     point = Primal(weights, errors, offset, scale, softness, scale + jnp.inf, jnp.int32(0), sample)
     return running(point, scale.dtype)
 
@@ -137,17 +139,19 @@ def step(basis: Basis, problem: Problem, now: Iterate, tol: Array) -> Iterate:
     violation, shorter = _violation(problem, point), reach < 0.7 * point.record
     width = jnp.maximum(goal, _NARROWEST * point.scale)
     last = violation <= width
-    stalled = jnp.where(shorter, 0, point.stalled + 1 + 7 * (length > 0.5))
+    sampled = count_true(curvature > 0) > point.sample
+    exact = ~sampled & (jnp.abs(length - 1) < 0.05)
+    cost = jnp.where(exact, _PATIENCE // 2, jnp.where(length > 0.5, 8, 1))
+    stalled = jnp.where(shorter, 0, point.stalled + cost)
     enough = jnp.where(last, _SETTLED_AT_LAST * goal, _SETTLED * violation)
     over = (reach <= enough) | (stalled >= _PATIENCE)
     done = over & last
     shrink = jnp.where(over & ~last, jnp.maximum(_SHRINK, 0.99 * width / violation), 1)
-    poor = ~shorter & (count_true(curvature > 0) > point.sample)
     point = point._replace(
         softness=point.softness * shrink,
         record=jnp.where(over, jnp.inf, jnp.where(shorter, reach, point.record)),
         stalled=jnp.where(over, 0, stalled).astype(jnp.int32),
-        sample=jnp.where(poor, 2 * point.sample, point.sample),
+        sample=jnp.where(sampled & ~shorter, 2 * point.sample, point.sample),
     )
     # Without a margin to find, the coefficients grow until their rounding hides the targets.
     hidden = jnp.finfo(jnp.float32).eps * jnp.linalg.norm(coef * jnp.sum(basis.sizes**2))

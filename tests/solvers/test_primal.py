@@ -37,7 +37,8 @@ def test_a_hard_margin_is_found_or_refused():
         learner.fit(X, y)
 
 
-def test_many_rows_go_primal_by_themselves_and_match_ridge():
+def test_many_rows_go_primal_by_themselves_and_match_ridge(monkeypatch):
+    monkeypatch.setattr("jaxlearn.solvers.primal._HESSIAN_WORK", 4e4)
     X, y = problem(6000, 0)
     X[:5, 2], X[5:, 2] = 50, 0  # A sample of the rows would miss this feature.
     targets = 1e-6 * np.c_[y, X[:, 0]]
