@@ -5,18 +5,17 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.categories import Coding
-from jaxlearn.core.data import Data, screen
+from jaxlearn.core.data import Data
 from jaxlearn.core.inputs import Names
 from jaxlearn.core.keys import Key, subkey
 from jaxlearn.core.labels import Labels
 from jaxlearn.core.learner import Call, Learner, Schema, fit_traced, present, stamp
 from jaxlearn.core.model import Model
-from jaxlearn.core.status import is_failure, worst
+from jaxlearn.core.status import first_failure, is_failure
 from jaxlearn.core.transformer import Transformer
 from jaxlearn.preprocessing.encoder import OneHotEncoder
 from jaxlearn.preprocessing.imputer import ImputerModel, SimpleImputer
@@ -231,7 +230,7 @@ class Pipeline(Learner[PipelineModel]):
 
     def _admit(self, data: Data, key: Key) -> tuple[Self, Data, Int[Array, ""]]:
         """Each step resolves and checks its own settings."""
-        data, fault = screen(data, self._is_precomputed, self._takes_gaps)
+        data, fault = self._screen(data)
         return self, data, fault
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> PipelineModel:
@@ -243,6 +242,11 @@ class Pipeline(Learner[PipelineModel]):
         models, rows, fault = fit_leading(self, data, key)
         last = self[-1]._run(rows, key, earlier and earlier[-1], progress)
         return _join(self, (*models, last), fault, data.X.shape[1])
+
+
+def last_step(learner: Learner) -> Any:
+    """The learner that gives the answers."""
+    return learner[-1] if isinstance(learner, Pipeline) else learner
 
 
 def _after_imputers(steps: Any) -> Any:
@@ -266,22 +270,18 @@ def _pass_through(step: Transformer, data: Data, key: Key) -> tuple[Any, Data]:
 @jax.jit
 def fit_leading(pipeline: Pipeline, data: Data, key: Key) -> tuple[list, Data, Int[Array, ""]]:
     """The models of all steps but the last, the data for that one, and the first failure."""
-    _, data, fault = pipeline._admit(data, key)
+    data, fault = pipeline._screen(data)
     models = []
     for position, step in enumerate(pipeline.steps[:-1]):
         model, data = _pass_through(step, data, subkey(key, position))
         models.append(model)
-        fault = _first_failure(fault, model.info.status)
+        fault = first_failure(fault, model.info.status)
     # After a failure the last step has nothing to do.
     return models, _for_last(pipeline, data.replace(weight=data.weight * ~is_failure(fault))), fault
-
-
-def _first_failure(earlier: Array, later: Array) -> Array:
-    return jnp.where(is_failure(earlier), earlier, worst(earlier, later))
 
 
 @jax.jit(static_argnames="n_features")
 def _join(pipeline: Pipeline, models: tuple, fault: Array, n_features: int) -> PipelineModel:
     info = models[-1].info
-    info = info.replace(status=_first_failure(fault, info.status))
+    info = info.replace(status=first_failure(fault, info.status))
     return stamp(PipelineModel(models, info=info), pipeline, fault, n_features)

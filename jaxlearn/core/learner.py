@@ -85,6 +85,9 @@ class Learner(Module, Generic[Fitted]):
         """Which columns of the user's X are categories, for a learner that takes any."""
         return None
 
+    def _screen(self, data: Data) -> tuple[Data, Int[Array, ""]]:
+        return screen(data, self._is_precomputed, self._takes_gaps)
+
     def _weigh(self, data: Data) -> Data:
         """Screened data with the weights that the learner gives its rows."""
         return data
@@ -119,7 +122,7 @@ class Learner(Module, Generic[Fitted]):
         With a `key`, a random kernel makes its draw too. A pipeline with a selector needs `y`.
         """
         call = self._unlabelled(X, sample_weight) if y is None else self._call(X, y, sample_weight)
-        data, fault = screen(call.data, self._is_precomputed, self._takes_gaps)
+        data, fault = self._screen(call.data)
         if not is_traced(fault):
             explain(fault, call, stacklevel=2)
         return self._resolve(data, key)
@@ -141,7 +144,7 @@ class Learner(Module, Generic[Fitted]):
 
     def _admit(self, data: Data, key: Key) -> tuple[Self, Data, Int[Array, ""]]:
         """The resolved learner, the screened data, and the status of both."""
-        data, fault = screen(data, self._is_precomputed, self._takes_gaps)
+        data, fault = self._screen(data)
         resolved = self._resolve(data, key)
         return (
             resolved,

@@ -92,14 +92,18 @@ def combine(trainable: Tree, rest: Tree) -> Tree:
     return eqx.combine(trainable, rest)
 
 
+def is_positive(metadata: Metadata) -> bool:
+    """Whether a leaf that is declared so cannot be negative, and moves in log space."""
+    return "domain" in metadata and metadata["domain"].logarithmic
+
+
 def _map_positive(function: Callable[[Any], Any], tree: Tree) -> Tree:
     def apply(leaf: Any, metadata: Metadata) -> Any:
-        positive = "domain" in metadata and metadata["domain"].logarithmic
         if not (metadata["trainable"] and is_float(leaf)):
             return leaf
         # A Python float would change type in the first update, and compile a training step again.
         leaf = jnp.asarray(leaf, jnp.result_type(leaf))
-        return function(leaf) if positive else leaf
+        return function(leaf) if is_positive(metadata) else leaf
 
     return _map_declared(apply, tree)
 

@@ -145,6 +145,11 @@ def worst(*statuses: Int[Array, "..."]) -> Int[Array, ""]:
     return jnp.max(jnp.concatenate([jnp.ravel(status) for status in statuses]))
 
 
+def first_failure(earlier: Int[Array, ""], later: Int[Array, ""]) -> Int[Array, ""]:
+    """`earlier` if it is a failure, since `later` is then only its effect. Else the graver."""
+    return jnp.where(is_failure(earlier), earlier, worst(earlier, later))
+
+
 def report(status: Int[Array, ""], stacklevel: int) -> None:
     """Raise for a concrete failure, and warn of a fit that stopped short."""
     outcome = Status(int(status))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float
 
-from jaxlearn.compose.pipeline import Pipeline, fit_leading
+from jaxlearn.compose.pipeline import Pipeline, fit_leading, last_step
 from jaxlearn.core.batching import map_members
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
@@ -18,7 +18,7 @@ from jaxlearn.core.settings import parts_of
 from jaxlearn.core.status import Status, flag
 from jaxlearn.kernels.base import kernel_matrix
 from jaxlearn.preprocessing.select import SelectKBest
-from jaxlearn.selection.held_out import last_step, smooth_loss
+from jaxlearn.selection.held_out import smooth_loss
 from jaxlearn.solvers import pairs
 from jaxlearn.solvers.descent import Outcome
 from jaxlearn.solvers.problem import Box, Problem

@@ -3,17 +3,16 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import take
-from jaxlearn.core.data import Data, screen
+from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key, split_key, subkey
 from jaxlearn.core.labels import Labels
 from jaxlearn.core.learner import Call, Learner, explain, fit_traced
 from jaxlearn.core.module import is_traced
-from jaxlearn.core.status import is_failure
+from jaxlearn.core.status import first_failure, is_failure
 from jaxlearn.selection.scoring import Scoring, as_scoring, score
 from jaxlearn.selection.splits import Folds, make_folds
 
@@ -72,14 +71,14 @@ def run_folds(
     with_models: bool = False,
 ) -> dict[str, Any]:
     """The result of `cross_validate`. The folds take turns, so memory is that of one fit."""
-    data, fault = screen(data, learner._is_precomputed, learner._takes_gaps)
+    data, fault = learner._screen(data)
     data = data.replace(weight=data.weight * ~is_failure(fault))
 
     @jax.checkpoint
     def run(item: tuple[Folds, Key, Data | None]) -> dict[str, Any]:
         training = training_rows(data, item[0]) if item[2] is None else _filled(item[2], data)
         model = fit_traced(learner, training, item[1])
-        status = jnp.where(is_failure(fault), fault, model.info.status)
+        status = first_failure(fault, model.info.status)
         model = model.replace(info=model.info.replace(status=status))
         scored = {"test": held_out_rows(data, item[0])} | (
             {"train": training} if with_train else {}

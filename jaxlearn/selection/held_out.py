@@ -10,7 +10,7 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxlearn.compose.pipeline import Pipeline, fit_leading
+from jaxlearn.compose.pipeline import Pipeline, fit_leading, last_step
 from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import pad_rows, take
 from jaxlearn.core.data import Data
@@ -39,11 +39,6 @@ _SLOPES = np.geomspace(0.1, 100, 25)
 _BOUND = 0.4
 # The whole matrix is held up to this many rows, and this many coefficients in all the problems.
 _WHOLE_ROWS, _WHOLE_COEFFICIENTS = 4096, 1 << 22
-
-
-def last_step(learner: Learner) -> Any:
-    """The learner that gives the answers."""
-    return learner[-1] if isinstance(learner, Pipeline) else learner
 
 
 def smooth_loss(outputs: Float[Array, "n ..."], data: Data) -> Float[Array, ""]:

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxlearn.compose.pipeline import Pipeline
+from jaxlearn.compose.pipeline import Pipeline, last_step
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import safe_sqrt
-from jaxlearn.core.settings import declared_leaves, partition, parts_of
+from jaxlearn.core.settings import declared_leaves, is_positive, partition, parts_of
 from jaxlearn.kernels.gamma import GammaKernel
 from jaxlearn.preprocessing.select import SelectKBest
 from jaxlearn.selection.paths import get_setting
@@ -63,10 +63,6 @@ def chosen_leaves(learner: Any, params: Sequence[str] | None) -> tuple[str, ...]
     return tuple(name for name in names if name in chosen)
 
 
-def _is_positive(metadata: Any) -> bool:
-    return "domain" in metadata and metadata["domain"].logarithmic
-
-
 def starts(learner: Any, names: Sequence[str], data: Data) -> list[Offsets]:
     """No offsets, and for an `SVR` also those that put its `C` and `epsilon` in the units of y.
 
@@ -75,10 +71,9 @@ def starts(learner: Any, names: Sequence[str], data: Data) -> list[Offsets]:
     zeros = {
         name: np.zeros_like(leaf) for name, leaf, _ in declared_leaves(learner) if name in names
     }
-    chained = isinstance(learner, Pipeline)
-    if not isinstance(learner[-1] if chained else learner, SVR):
+    if not isinstance(last_step(learner), SVR):
         return [zeros]
-    prefix = f"steps[{len(learner.steps) - 1}]." if chained else ""
+    prefix = f"steps[{len(learner.steps) - 1}]." if isinstance(learner, Pipeline) else ""
     unit = np.asarray(data.y, float)[np.asarray(data.weight) > 0].std(axis=0).mean()
     own = [name for name in (f"{prefix}C", f"{prefix}epsilon") if name in zeros]
     if not own or unit == 0 or 0.5 < unit < 2:
@@ -105,7 +100,7 @@ def moved(learner: Any, offsets: Offsets, relative: bool) -> Any:
     def move(name: str, leaf: Array, metadata: Any) -> Array:
         if name not in offsets:
             return leaf
-        if _is_positive(metadata):
+        if is_positive(metadata):
             # A hard margin's C stays, and its gradient would be 0 times infinity.
             return leaf * jnp.exp(jnp.where(jnp.isinf(leaf), 0, offsets[name]))
         return leaf + offsets[name] * (_size(leaf) / 10 if relative else 1)
@@ -125,7 +120,7 @@ def penalty(learner: Any, offsets: Offsets, relative: bool) -> Float[Array, ""] 
         if name not in offsets or leaf.size == 1:
             continue
         own = offsets[name]
-        if _is_positive(metadata):
+        if is_positive(metadata):
             total += _STIFFNESS * jnp.sum(jnp.log1p(jnp.square(own - jnp.mean(own)) / 2))
         else:
             total += jnp.sum(jnp.square(own / (10 if relative else _size(leaf)) / _LEEWAY)) / 2

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
-from jaxlearn.core.data import Data, screen
+from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Iterate, Runs, run_in_chunks
 from jaxlearn.core.host import threads
 from jaxlearn.core.keys import Key
@@ -111,7 +111,7 @@ class _Penalised(Module):
 
 @jax.jit
 def _resolve(learner: Learner, data: Data) -> tuple[Learner, Data, Array]:
-    data, fault = screen(data, learner._is_precomputed, learner._takes_gaps)
+    data, fault = learner._screen(data)
     return learner._resolve(data, None), data, fault  # Without a key, so each fold draws its own.
 
 
