@@ -1,6 +1,14 @@
 """Classical machine learning as pure JAX functions, with jit, vmap and grad through every fit."""
 
 from jaxlearn import kernels, metrics, plot, solvers
+from jaxlearn.clustering.agglomerative import AgglomerativeClustering, AgglomerativeModel
+from jaxlearn.clustering.art import FuzzyART, FuzzyARTModel
+from jaxlearn.clustering.centres import KMeansModel
+from jaxlearn.clustering.competitive import CompetitiveLearning
+from jaxlearn.clustering.kmeans import KMeans
+from jaxlearn.clustering.kmedoids import KMedoids, KMedoidsModel
+from jaxlearn.clustering.mixture import GaussianMixture
+from jaxlearn.clustering.mixture_model import GaussianMixtureModel
 from jaxlearn.compose.calibrated import Calibrated, CalibratedModel
 from jaxlearn.compose.multiclass import OneVsOne, OneVsOneModel, OneVsRest, OneVsRestModel
 from jaxlearn.compose.pipeline import Pipeline, PipelineModel
@@ -47,6 +55,8 @@ __all__ = [
     "REAL",
     "SVC",
     "SVR",
+    "AgglomerativeClustering",
+    "AgglomerativeModel",
     "AnalyticCenterMachine",
     "BalancingBoardMachine",
     "BayesPerceptron",
@@ -54,14 +64,23 @@ __all__ = [
     "BilliardModel",
     "Calibrated",
     "CalibratedModel",
+    "CompetitiveLearning",
     "ConvergenceWarning",
     "DirectBayesPointMachine",
     "DirectSVM",
     "EncoderModel",
     "FitFailedWarning",
+    "FuzzyART",
+    "FuzzyARTModel",
+    "GaussianMixture",
+    "GaussianMixtureModel",
     "GridResult",
     "ImputerModel",
     "Info",
+    "KMeans",
+    "KMeansModel",
+    "KMedoids",
+    "KMedoidsModel",
     "KernelPerceptron",
     "KernelRidge",
     "MinMaxScaler",

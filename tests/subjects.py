@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxlearn as jl
+from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.learner import Learner
 from jaxlearn.core.model import RegressorModel
 from jaxlearn.core.transformer import Transformer
@@ -37,6 +38,19 @@ NOT_TRIVIAL = {
     "SelectKBest": {"k": 2},
     "OneHotEncoder": {"columns": [2]},
     "OutlierScreen": {"threshold": 0.51},
+    "KMeans": {"n_clusters": 3},
+    "KMedoids": {"n_clusters": 3},
+    "CompetitiveLearning": {"n_clusters": 3, "shuffle": False},
+    "GaussianMixture": {"n_components": 2, "max_iter": 3000, "reg_covar": 0.01},
+    "FuzzyART": {"beta": 0.5},
+}
+# Their draws or their updates follow the order of the rows.
+FOLLOW_ORDER = ("KMeans", "KMedoids", "CompetitiveLearning", "GaussianMixture", "FuzzyART")
+GIVE_DISTANCES = ("KMeans", "KMedoids", "CompetitiveLearning", "AgglomerativeClustering")
+# What each answers to only by jumps.
+STILL = {
+    **dict.fromkeys(("OneHotEncoder", "SelectKBest", "OutlierScreen"), ("rows", "weights")),
+    **dict.fromkeys(("KernelPerceptron", "SparseSVM", "MinMaxScaler", "KMedoids"), ("weights",)),
 }
 
 
@@ -47,6 +61,8 @@ def build(kind, tol=1e-5):
         return kind(jl.StandardScaler(), build(jl.SVC, tol))
     if "learner" in fields:
         return kind(build(jl.SVC, tol))
+    if kind is jl.GaussianMixture:
+        tol = tol**2  # It is in the likelihood, which is flat at the optimum.
     options = {"tol": min(tol, fields["tol"])} if "tol" in fields else {}
     return kind(**options, **NOT_TRIVIAL.get(kind.__name__, {}))
 
@@ -58,7 +74,8 @@ class Subject:
     def __post_init__(self):
         self.kind = LEARNERS[self.name]
         self.classifies = build(self.kind)._classifies
-        self.transforms = issubclass(self.kind, Transformer)
+        self.clusters = issubclass(self.kind, Clusterer)
+        self.transforms = issubclass(self.kind, Transformer) and not self.clusters
         self.labelled = self.classifies or hasattr(build(self.kind), "classes")
         self.X, self.y = self.data(0)
         self.X_new = self.data(1)[0][:20]
@@ -77,6 +94,10 @@ class Subject:
         X, y = problem(n, 3 if self.labelled else 0, seed)
         if self.kind is jl.OneHotEncoder:
             X[:, 2] = np.digitize(X[:, 2], [-0.5, 0.5])
+        if (
+            self.kind is jl.GaussianMixture
+        ):  # Two groups that overlap, so that there is one optimum.
+            X[:, 0] += 3.5 * (np.arange(n) % 2)
         return X, y
 
     def plain(self, X=None, y=None, weight=None, learner=None):
@@ -89,7 +110,11 @@ class Subject:
             return model.transform(X) * model.weights(X)[..., None]
         if self.kind is jl.SimpleImputer:
             return model.transform(jnp.where(np.eye(*X.shape, dtype=bool), np.nan, X))
-        if self.transforms:
+        if self.kind is jl.AgglomerativeClustering:
+            return model.distances[..., -len(X) :] * (model.predict(X) >= 0)
+        if self.clusters and not issubclass(self.kind, Transformer):
+            return model.score_samples(X)
+        if self.transforms or self.clusters:
             return model.transform(X)
         return model.predict(X) if isinstance(model, RegressorModel) else model.decision_function(X)
 
@@ -108,3 +133,41 @@ def stack(members):
 def scaled(learner, factor):
     trainable, rest = jl.partition(learner)
     return jl.combine(jax.tree.map(lambda leaf: leaf * factor, trainable), rest)
+
+
+def differentiable_problem(subject, tol):
+    """A loss, its arguments with some duplicate rows, and one direction for each argument."""
+    rng = np.random.default_rng(2)
+    rows = np.r_[np.arange(N - 6), np.arange(6)]
+    trainable, rest = jl.partition(subject.build(tol).resolve(subject.X))
+    point = (trainable, subject.X[rows].astype(float), rng.uniform(0.5, 1.5, N))
+    point = jax.tree.map(lambda leaf: np.asarray(leaf, float), point)
+    # Copies of a row move together: parting them is a kink.
+    full = (
+        jax.tree.map(lambda leaf: leaf * rng.uniform(0.5, 1), point[0]),
+        rng.normal(size=subject.X.shape)[rows],
+        rng.normal(size=N),
+    )
+    if subject.kind is jl.OneHotEncoder:
+        full[1][:, 2] = 0
+    zero = jax.tree.map(np.zeros_like, full)
+    directions = [(*zero[:i], full[i], *zero[i + 1 :]) for i in range(3)]
+
+    def loss(point):
+        model = fit(jl.combine(point[0], rest), point[1], subject.y[rows], point[2])
+        return jnp.sum(jnp.sin(subject.scores(model)))
+
+    return loss, point, directions
+
+
+def spoiled(array, value):
+    array = np.array(array, float)
+    array.flat[4] = value
+    return array
+
+
+def fit_and_gradient(subject):
+    def total(learner, X, y, weight):
+        return jnp.sum(subject.scores(fit(learner, X, y, weight), X))
+
+    return jax.value_and_grad(total, (0, 1, 3))

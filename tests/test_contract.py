@@ -7,12 +7,12 @@ import subprocess
 import sys
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxlearn as jl
 from benchmarks.__main__ import FAMILIES
+from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.learner import Learner
 from jaxlearn.core.model import RegressorModel
@@ -21,14 +21,20 @@ from tests.subjects import (
     AGREEMENT,
     DOCS,
     EXCEPTIONS,
+    FOLLOW_ORDER,
+    GIVE_DISTANCES,
     KEY,
     LEARNERS,
+    STILL,
     N,
     Subject,
     build,
+    differentiable_problem,
     fit,
+    fit_and_gradient,
     fit_batch,
     scaled,
+    spoiled,
     stack,
 )
 from tests.support import (
@@ -52,7 +58,7 @@ def only(condition):
 
 
 classifiers = only(lambda _, kind: build(kind)._classifies)
-predictors = only(lambda _, kind: not issubclass(kind, Transformer))
+predictors = only(lambda _, kind: not issubclass(kind, Transformer | Clusterer))
 iterative = only(lambda _, kind: issubclass(kind, IterativeLearner))
 
 
@@ -92,7 +98,7 @@ def test_01_trainable_leaves_go_to_log_space_and_back(subject):
         paths = [
             jax.tree_util.keystr(p) for p, _ in jax.tree.leaves_with_path(jl.partition(tree)[0])
         ]
-        assert paths or subject.transforms
+        assert paths or (tree is learner and subject.clusters) or subject.transforms
         assert not any(".tol" in path or ".info" in path for path in paths)
     back = jl.from_log(jl.to_log(learner))
     assert_close(jax.tree.leaves(back), jax.tree.leaves(learner), rtol=1e-6)
@@ -109,6 +115,16 @@ def test_02_one_signature_and_the_same_key_gives_the_same_model(subject):
 @only(lambda name, kind: "warm_start" in inspect.signature(kind.fit).parameters)
 def test_02_a_warm_start_saves_steps_and_keeps_the_answer(subject):
     cold = subject.plain()
+    if subject.kind is jl.CompetitiveLearning:
+        again = subject.learner.fit(subject.X, warm_start=cold)
+        assert_close(
+            subject.scores(again),
+            subject.scores(
+                subject.plain(learner=subject.learner.replace(init=cold.cluster_centers))
+            ),
+            AGREEMENT,
+        )
+        return
     if (subject.name, 2) not in EXCEPTIONS:
         again = subject.learner.fit(subject.X, subject.y, warm_start=cold)
         assert again.info.n_iter <= max(3, cold.info.n_iter / 4)
@@ -153,7 +169,9 @@ def test_03_nor_do_new_targets_on_many_rows(subject):
 
 def test_04_weights_are_counts(subject):
     weight = np.random.default_rng(0).permutation(np.arange(N) % 3)
-    rows = np.random.default_rng(1).permutation(np.repeat(np.arange(N), weight))
+    rows = np.repeat(np.arange(N), weight)
+    if subject.name not in FOLLOW_ORDER:
+        rows = np.random.default_rng(1).permutation(rows)
     learner = subject.learner
     if (subject.name, 4) in EXCEPTIONS:
         weight, rows = 2 * (weight > 0), np.flatnonzero(weight)
@@ -169,40 +187,13 @@ def test_04_weights_are_counts(subject):
         assert_close(subject.scores(subject.plain(X, y, weight)), expected, AGREEMENT)
 
 
-def differentiable_problem(subject, tol):
-    """A loss, its arguments with some duplicate rows, and one direction for each argument."""
-    rng = np.random.default_rng(2)
-    rows = np.r_[np.arange(N - 6), np.arange(6)]
-    trainable, rest = jl.partition(subject.build(tol).resolve(subject.X))
-    point = (trainable, subject.X[rows].astype(float), rng.uniform(0.5, 1.5, N))
-    point = jax.tree.map(lambda leaf: np.asarray(leaf, float), point)
-    # Copies of a row move together: parting them is a kink.
-    full = (
-        jax.tree.map(lambda leaf: leaf * rng.uniform(0.5, 1), point[0]),
-        rng.normal(size=subject.X.shape)[rows],
-        rng.normal(size=N),
-    )
-    if subject.kind is jl.OneHotEncoder:
-        full[1][:, 2] = 0
-    zero = jax.tree.map(np.zeros_like, full)
-    directions = [(*zero[:i], full[i], *zero[i + 1 :]) for i in range(3)]
-
-    def loss(point):
-        model = fit(jl.combine(point[0], rest), point[1], subject.y[rows], point[2])
-        return jnp.sum(jnp.sin(subject.scores(model)))
-
-    return loss, point, directions
-
-
 @only(lambda name, _: (name, 5) not in EXCEPTIONS)
 def test_05_gradients_equal_finite_differences(subject):
     with jax.enable_x64(True):
         loss, point, directions = differentiable_problem(subject, 1e-11)
         expected = [central_difference(loss, point, direction) for direction in directions]
-        # These answer to the rows, or to the weights, only by jumps.
-        by_rows = subject.name in ("OneHotEncoder", "SelectKBest", "OutlierScreen")
-        by_weights = subject.name in ("KernelPerceptron", "SparseSVM", "MinMaxScaler")
-        still = [subject.transforms, by_rows, by_rows or by_weights]
+        idle = subject.transforms or not jax.tree.leaves(point[0])
+        still = [idle, *(own in STILL.get(subject.name, ()) for own in ("rows", "weights"))]
         assert (np.abs(expected) < 1e-3).tolist() == still
         expected = np.where(still, 0, expected)
 
@@ -219,7 +210,7 @@ def test_05_gradients_equal_finite_differences(subject):
     assert_close([inner(single, direction) for direction in directions], expected, rtol=0.02)
 
 
-@only(lambda name, _: name in ("LSSVC", "KernelRidge", "AnalyticCenterMachine"))
+@only(lambda name, _: name in ("LSSVC", "KernelRidge", "AnalyticCenterMachine", "GaussianMixture"))
 def test_05_smooth_solvers_have_second_derivatives(subject, float64):
     loss, point, directions = differentiable_problem(subject, 1e-11)
     direction = jax.tree.map(lambda *parts: sum(parts), *directions)
@@ -274,12 +265,6 @@ def test_07_a_plain_call_trims_spare_capacity(subject):
     assert sizes[0] < 0.7 * sizes[1]
 
 
-def spoiled(array, value):
-    array = np.array(array, float)
-    array.flat[4] = value
-    return array
-
-
 def test_08_a_plain_call_names_the_cause(subject):
     X, y, ones = subject.X, subject.y, subject.ones
     faults = [
@@ -295,7 +280,7 @@ def test_08_a_plain_call_names_the_cause(subject):
     faults += [("(NaN|infinity.*) in column 1", {"X": spoiled(X, hole)})]
     if subject.has_settings:
         faults += [("must be", {"learner": scaled(subject.learner, np.nan)})]
-    if not subject.transforms:
+    if subject.has_settings and not subject.transforms:
         faults += [("must be", {"learner": scaled(subject.learner, -1.0)})]
     if subject.labelled or isinstance(subject.plain(), RegressorModel):
         faults += [("Mismatched lengths", {"y": y[1:]}), ("NaN", {"y": spoiled(y, np.nan)})]
@@ -336,6 +321,9 @@ def check_bad_member(subject, status, position, value):
     scores = np.asarray(subject.scores(models))
     assert np.isnan(scores[1]).all()
     assert_close(scores[2], subject.scores(subject.plain()), AGREEMENT)
+    if subject.clusters:
+        assert (models.labels[1] == -1).all()
+        assert (models.predict(subject.X_new)[1] == -1).all()
     if subject.classifies:
         assert (models.predict_index(subject.X_new)[1] == -1).all()
         for predict in (models.predict, jax.jit(models.predict)):
@@ -367,7 +355,8 @@ def test_09_float32_gives_the_float64_answer_or_an_error(subject):
             expected = subject.scores(subject.plain(train, y, learner=double), test)
         assert expected.dtype == np.float64
         # A transformer's outputs may be in the units of X.
-        assert_close(actual, expected, 5e-3, rtol=1e-6 * subject.transforms)
+        unit = train[:, 0].std() if subject.name in GIVE_DISTANCES else 1
+        assert_close(actual, expected, 5e-3 * unit, rtol=1e-6 * subject.transforms)
         answered.add(name)
     # A kernel of inner products has reason to refuse most of these. The constant column shrinks
     # the default gamma until the scores barely vary, which leaves too few digits to calibrate.
@@ -385,18 +374,11 @@ def test_09_importing_changes_no_setting_and_loads_no_extra():
     subprocess.run([sys.executable, "-c", program], check=True, cwd=DOCS.parent)
 
 
-def fit_and_gradient(subject):
-    def total(learner, X, y, weight):
-        return jnp.sum(subject.scores(fit(learner, X, y, weight), X))
-
-    return jax.value_and_grad(total, (0, 1, 3))
-
-
 def test_10_no_array_grows_with_the_square_of_the_rows(subject):
     n = 100_000
     shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in ((n, 8), (n,), (n,))]
     if (subject.name, 10) in EXCEPTIONS:
-        with pytest.raises(ValueError, match=r"at most 16,384 rows.*SVC"):
+        with pytest.raises(ValueError, match=r"at most [\d,]+ rows.*(SVC|KMeans)"):
             subject.plain(*subject.data(0, n))
     else:
         assert largest_array(fit_and_gradient(subject), subject.learner, *shapes) < n * n / 300
@@ -408,11 +390,13 @@ def test_11_lowers_for_every_platform_at_full_precision_without_the_host(subject
     assert "callback" not in text
     assert ("xf64>" in text) == ((subject.name, 11) in EXCEPTIONS)
     products = re.findall(r"stablehlo\.dot_general.*", text)
-    assert products or subject.transforms
+    assert products or subject.transforms or subject.clusters
     assert all("HIGHEST" in product for product in products)
 
 
-@only(lambda name, _: (name, 11) in EXCEPTIONS or name in ("LSSVC", "KernelRidge"))
+@only(
+    lambda name, _: (name, 11) in EXCEPTIONS or name in ("LSSVC", "KernelRidge", "GaussianMixture")
+)
 def test_11_a_batch_makes_no_batched_lapack_call_which_could_deadlock(subject):
     member = (
         subject.build().replace(classes=2) if subject.classifies else subject.learner,
@@ -431,7 +415,7 @@ def test_12_driving_by_hand_equals_fit(subject):
     state = learner.init(*data, sample_weight=subject.ones, key=KEY)
     step = jax.jit(lambda state, X, y: learner.step(state, X, y, sample_weight=subject.ones))
     assert state.info.status == jl.Status.RUNNING
-    for _ in range(20):
+    for _ in range(200 if subject.kind is jl.GaussianMixture else 20):
         state = step(state, *data)
     model = learner.finish(state, *data, sample_weight=subject.ones)
     assert model.info.converged

@@ -12,6 +12,7 @@ LAYERS = [
     "solvers",
     "svm",
     "version_space",
+    "clustering",
     "preprocessing",
     "metrics",
     "compose",

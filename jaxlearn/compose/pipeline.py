@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.categories import Coding
+from jaxlearn.core.clusterer import ClusterModel
 from jaxlearn.core.data import Data
 from jaxlearn.core.inputs import Names
 from jaxlearn.core.keys import Key, subkey
@@ -49,6 +50,7 @@ class PipelineModel(Model):
     _class_scores = _of_last_step("_class_scores")
     _smooth_scores = _of_last_step("_smooth_scores")
     _score_samples = _of_last_step("_score_samples")
+    _losses = _of_last_step("_losses")
     _transform = _of_last_step("_transform")
 
     def __getitem__(self, position: int) -> Any:
@@ -73,6 +75,13 @@ class PipelineModel(Model):
     def classes(self) -> np.ndarray:
         """The labels, in the order of the scores."""
         return self._last.classes
+
+    @property
+    def labels(self) -> Int[Array, " n"]:
+        """The cluster of each training row, if the last step is a clusterer."""
+        if not isinstance(self._last, ClusterModel):
+            raise AttributeError(f"The last step, {type(self._last).__name__}, finds no clusters.")
+        return self._last.labels
 
     def predict(self, X: Any) -> Any:
         """The last step's labels or values."""
@@ -170,6 +179,10 @@ class Pipeline(Learner[PipelineModel]):
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Float[Array, "n outputs"]:
         """``fit(X, y).transform(X)``, if the last step is a transformer too."""
         return self.fit(X, y, **options).transform(X)
+
+    def fit_predict(self, X: Any, y: Any = None, **options: Any) -> Int[Array, " n"]:
+        """``fit(X, y).labels``, if the last step is a clusterer."""
+        return self.fit(X, y, **options).labels
 
     def _with_last(self, last: Learner) -> Self:
         return self if last is self[-1] else self.replace(steps=(*self.steps[:-1], last))

@@ -1,14 +1,15 @@
 """Passes over rows in blocks, so that scratch memory follows the block and not the data."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Int, PyTree
+from jaxtyping import Array, Bool, Int, PyTree
 
 from jaxlearn.core.batching import in_any_member
+from jaxlearn.core.tight_loops import window
 
 
 def n_rows(rows: PyTree) -> int:
@@ -86,3 +87,30 @@ def map_blocks(
     size = -(-n // -(-n // limit))  # Equal blocks waste the least on padding.
     _, results = fold_blocks(lambda _, block: (None, function(block)), None, rows, size, count)
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:n], results)
+
+
+class Block(NamedTuple):
+    """Rows from `start` on. `new` marks those that no earlier block held."""
+
+    rows: Any
+    start: Int[Array, ""]
+    new: Bool[Array, " size"]
+
+
+def sweep(
+    step: Callable[[Any, Block], Any], carry: Any, rows: PyTree, size: int, count: Any = None
+) -> Any:
+    """Fold `step` over the first `count` rows, for the steps of a solver: it has no reverse mode.
+
+    Unlike `fold_blocks` it copies no array to pad it. The last block overlaps the one before.
+    """
+    n = n_rows(rows)
+    size, count = min(size, n), n if count is None else count
+
+    def visit(number: Array, carry: Any) -> Any:
+        start = jnp.minimum(number * size, n - size)
+        place = start + lax.iota(jnp.int32, size)
+        own = jax.tree.map(lambda leaf: window(leaf, start, size), rows)
+        return step(carry, Block(own, start, (place >= number * size) & (place < count)))
+
+    return lax.fori_loop(jnp.int32(0), jnp.int32((count + size - 1) // size), visit, carry)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxlearn.core.batching import in_any_member
 from jaxlearn.core.blocks import fold_blocks, map_blocks, pad_rows, round_up
 
 # The product form is off by a few roundings of the squared norms. Past this norm the error can
@@ -16,6 +17,7 @@ from jaxlearn.core.blocks import fold_blocks, map_blocks, pad_rows, round_up
 _LARGEST_SAFE_NORM = 512.0
 _PAIRWISE_ELEMENTS = 1 << 20
 _FEATURES_AT_A_TIME = 8
+_NARROW, _PATCHED = 32, 8
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -62,6 +64,14 @@ def sum_over_features(
     return fold_blocks(add, jnp.zeros((len(A), len(B)), A.dtype), features, size)[0]
 
 
+def summed_differences(
+    A: Float[Array, "n d"], B: Float[Array, "m d"], power: int
+) -> Float[Array, "n m"]:
+    """Σ|a - b|ᵖ for every pair of rows and a `power` of 1 or 2, without cancellation."""
+    term = jnp.square if power == 2 else lambda difference: difference * jnp.sign(difference)
+    return sum_over_features(lambda difference, _: term(difference), A, B, jnp.ones((), A.dtype))
+
+
 class Centred(NamedTuple):
     """Rows as given, the same rows centred and scaled, and the squared norms of those.
 
@@ -100,3 +110,24 @@ def product_form_cancels(A: Centred, B: Centred) -> Bool[Array, ""]:
     That needs a row on each side that is far from the centre: two rows cannot be close otherwise.
     """
     return ~(jnp.max(A.norm) <= _LARGEST_SAFE_NORM) & ~(jnp.max(B.norm) <= _LARGEST_SAFE_NORM)
+
+
+def accurate_squared_distances(
+    A: Float[Array, "n d"], B: Float[Array, "m d"]
+) -> Float[Array, "n m"]:
+    """Squared distances that are each right to about five digits in float32, and 0 for equals.
+
+    Wide rows take the product form, and differences for the few nearest, where that cancels.
+    """
+    if A.shape[1] <= _NARROW or min(len(A), len(B)) <= _PATCHED:
+        return summed_differences(A, B, 2)
+    left, right = centre_rows(A, B, jnp.ones((), A.dtype))
+    rough = squared_distances(left, right)
+    nearness, nearest = lax.top_k(-lax.stop_gradient(rough), _PATCHED)
+
+    def patched() -> Array:
+        exact = jnp.sum(jnp.square(A[:, None] - B[nearest]), axis=2)
+        return rough.at[jnp.arange(len(A))[:, None], nearest].set(exact, unique_indices=True)
+
+    many = ~jnp.all(-nearness[:, -1] > 0.01 * left.norm)
+    return lax.cond(in_any_member(many), lambda: summed_differences(A, B, 2), patched)

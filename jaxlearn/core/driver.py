@@ -3,6 +3,7 @@
 import abc
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -11,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlearn.core.batching import map_members, one_by_one_on_cpu
+from jaxlearn.core.batching import map_members, one_by_one_on_cpu, vmap_runs
 from jaxlearn.core.host import count_lanes, progress_bar, threads
 from jaxlearn.core.status import Info, Status, flag, is_failure, worst
 
@@ -37,11 +38,14 @@ class Iterate(NamedTuple):
 
 
 class Task(Protocol):
-    """A PyTree that holds one or more independent runs' inputs: sub-problems, restarts, folds."""
+    """A PyTree that holds one or more independent runs' inputs: sub-problems, restarts, folds.
+
+    The runs take turns, unless the task has a true `vectorises`: then they are one ``vmap``.
+    """
 
     @property
     @abc.abstractmethod
-    def max_iter(self) -> int:
+    def max_iter(self) -> Any:
         """The cap on each run's iterations."""
 
     @abc.abstractmethod
@@ -70,6 +74,12 @@ class Runs(NamedTuple):
         n_iter = jnp.sum(self.now.n_iter, axis=-1, dtype=jnp.int32)
         return Info(jnp.max(self.now.status, axis=-1), n_iter, history)
 
+    def best(self, loss: Float[Array, " runs"]) -> "Runs":
+        """The restart with the least `loss`, as the only run. One that failed comes last."""
+        spoiled = is_failure(self.now.status) | jnp.isnan(loss)
+        winner = jnp.argmin(jnp.where(spoiled, jnp.inf, loss))
+        return self if len(loss) == 1 else jax.tree.map(lambda leaf: leaf[winner][None], self)
+
 
 def _step(task: Task, member: Array, run: Runs) -> Runs:
     now = task.step(member, run.now)
@@ -97,17 +107,21 @@ def running(values: Any, dtype: Any) -> Iterate:
     return Iterate(values, flag(Status.RUNNING), jnp.int32(0), jnp.array(jnp.inf, dtype))
 
 
+def _advance_one(task: Task, item: tuple[Array, Runs, Array]) -> Runs:
+    member, start, allowed = item
+
+    def unfinished(run: Runs) -> Bool[Array, ""]:
+        return _running(run.now) & (run.n_steps - start.n_steps < allowed)
+
+    return lax.while_loop(unfinished, lambda run: _step(task, member, run), start)
+
+
 @one_by_one_on_cpu
 def _advance(task: Task, runs: Runs, n_steps: Int[Array, " runs"]) -> Runs:
-    def advance_one(item: tuple[Array, Runs, Array]) -> Runs:
-        member, start, allowed = item
-
-        def unfinished(run: Runs) -> Bool[Array, ""]:
-            return _running(run.now) & (run.n_steps - start.n_steps < allowed)
-
-        return lax.while_loop(unfinished, lambda run: _step(task, member, run), start)
-
-    return map_members(advance_one, (jnp.arange(len(n_steps), dtype=jnp.int32), runs, n_steps))
+    items = (jnp.arange(len(n_steps), dtype=jnp.int32), runs, n_steps)
+    if getattr(task, "vectorises", False):
+        return vmap_runs(_advance_one, task, items)
+    return map_members(partial(_advance_one, task), items)
 
 
 @jax.jit

@@ -11,6 +11,8 @@ from jax.custom_derivatives import SymbolicZero
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
+from jaxlearn.core.krylov import conjugate_residuals
+
 Solution = TypeVar("Solution")
 
 
@@ -42,17 +44,26 @@ def _keep_rule(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @jax.custom_jvp
+def _raised_by_gradients(zero: Array, inputs: Any) -> Array:
+    return zero
+
+
+@partial(_raised_by_gradients.defjvp, symbolic_zeros=True)
+def _raise(primals: Any, _tangents: Any) -> tuple[Array, Array]:
+    return primals[0] + 1, jnp.zeros_like(primals[0])
+
+
+def being_differentiated(inputs: Any) -> Array:
+    """Whether a derivative in any of `inputs` is being taken."""
+    return _raised_by_gradients(jnp.float32(0), inputs) > 0
+
+
 def tighter_for_gradients(tol: Array, inputs: Any) -> Array:
     """`tol`, or a 32nd of it while any of `inputs` is being differentiated.
 
     A derivative depends on which constraints hold, and they settle later than the values do.
     """
-    return tol
-
-
-@partial(tighter_for_gradients.defjvp, symbolic_zeros=True)
-def _tighten(primals: Any, _tangents: Any) -> tuple[Array, Array]:
-    return primals[0] / 32, jnp.zeros_like(primals[0])
+    return lax.stop_gradient(jnp.where(being_differentiated(inputs), tol / 32, tol))
 
 
 def known_value(function: Callable[[Any], Solution], value: Solution, parameters: Any) -> Solution:
@@ -74,6 +85,8 @@ def implicit_solution(
     solve: Callable[[Solution, Any, Solution], Solution] | None,
     solution: Solution,
     parameters: Any,
+    *,
+    near_identity: bool = False,
 ) -> Solution:
     """Return `solution`, with the derivatives that ``residual(solution, parameters) = 0`` implies.
 
@@ -87,6 +100,8 @@ def implicit_solution(
             gradient's is. With None, it may be any, and is formed and factored.
         solution: The root, found in any way.
         parameters: Every traced value that `residual` and `solve` read.
+        near_identity: Without `solve`, whether to iterate instead. That suits a Jacobian that is
+            the identity less a contraction.
     """
 
     @jax.custom_jvp
@@ -105,6 +120,9 @@ def implicit_solution(
             pair = jax.jvp(lambda at: residual(at, parameters), (solution,), (unravel(direction),))
             return ravel_pytree(pair[1])[0]
 
+        if near_identity:
+            iterate = conjugate_residuals
+            return solution, unravel(-lax.custom_linear_solve(jacobian, push, iterate, iterate))
         if solve is None:
             matrix = jax.vmap(jacobian, out_axes=1)(jnp.eye(len(push), dtype=push.dtype))
             return solution, unravel(-jnp.linalg.solve(matrix, push))

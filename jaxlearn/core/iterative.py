@@ -52,7 +52,7 @@ class IterativeLearner(Learner[Fitted]):
     def _finish(self, task: Any, runs: Runs) -> Fitted: ...
 
     def _for_hand_steps(self, task: Any) -> Any:
-        """The task of `step`, which may take shorter steps than `fit` does."""
+        """The task of `step` and `finish`, which may take shorter steps than `fit` does."""
         return task
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Fitted:
@@ -120,6 +120,7 @@ class IterativeLearner(Learner[Fitted]):
         """The model of `state`. Gradients are those of `fit`, once the state has converged."""
         call = self._resume(state, X, y, sample_weight)
         task, fault = _prepare(call.learner, call.data, state.key)
+        task = self._for_hand_steps(task)
         return present(_finish(call.learner, task, state.runs, fault, state.shape[1]), call)
 
     def _begin(self, data: Data, key: Key, earlier: Fitted | None) -> tuple:

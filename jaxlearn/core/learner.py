@@ -176,7 +176,7 @@ def fit_traced(learner: Learner[Fitted], data: Data, key: Key) -> Fitted:
 def stamp(model: Fitted, learner: Learner, fault: Int[Array, ""], n_features: int) -> Fitted:
     """Record in `model` the status and the form of its input."""
     info = model.info.replace(status=worst(model.info.status, fault))
-    return model.replace(info=info, n_features_in=n_features, takes_gaps=learner._takes_gaps)
+    return model._stamped(info=info, n_features_in=n_features, takes_gaps=learner._takes_gaps)
 
 
 def explain(status: Int[Array, ""], call: Call, stacklevel: int) -> None:

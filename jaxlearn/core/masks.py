@@ -4,12 +4,20 @@ On a CPU, a reduction of booleans or integers compiles as a tree of three or fou
 about 10 ms each, while one of floats is a library call.
 """
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.batching import one_by_one_on_cpu
-from jaxlearn.core.tight_loops import entry, integer_sum, with_entry
+from jaxlearn.core.blocks import pad_rows, round_up
+from jaxlearn.core.tight_loops import as_one_kernel, entry, integer_sum, with_entry, with_window
+
+# For each byte, the places of its set bits and then of the others.
+_PLACES = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, axis=1, kind="stable")
 
 
 def count_true(mask: Bool[Array, " n"]) -> Float[Array, ""]:
@@ -57,3 +65,33 @@ def _select_in_turn(mask: Array) -> tuple[Array, Array]:
 def selected_first(mask: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Int[Array, ""]]:
     """The stable order that puts the rows of `mask` first, and their number. It needs no sort."""
     return lax.platform_dependent(mask, cpu=_select_in_turn, default=_select_in_parallel)
+
+
+@jax.jit
+def _list_bytes(packed: Array, places: Array, listed: Array, count: Array) -> tuple[Array, Array]:
+    def append(position: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        byte = entry(packed, position)
+        own = entry(places, byte) + 8 * position
+        return with_window(now[0], now[1], own), now[1] + lax.population_count(byte)
+
+    return lax.fori_loop(jnp.int32(0), count, append, (listed, jnp.int32(0)))
+
+
+def _list_by_bytes(mask: Array, end: Array) -> tuple[Array, Array]:
+    bits = pad_rows(mask, round_up(len(mask), 8)).astype(jnp.int32)
+    bits <<= lax.iota(jnp.int32, len(bits)) & 7
+    packed = lax.reduce_window(bits, np.int32(0), lax.add, (8,), (8,), "VALID")
+    places, room = _PLACES.astype(np.int32), jnp.zeros(bits.size, jnp.int32)
+    listed, count = as_one_kernel(_list_bytes, packed, places, room, (end + 7) // 8)
+    return listed[: len(mask)], count
+
+
+@one_by_one_on_cpu
+def list_true(mask: Bool[Array, " n"], end: Any) -> tuple[Int[Array, " n"], Int[Array, ""]]:
+    """The places where `mask` holds, all before `end`, and their number. The rest is unspecified.
+
+    A CPU lists eight at a time, in a third of the time of `selected_first`.
+    """
+    return lax.platform_dependent(
+        mask, end, cpu=_list_by_bytes, default=lambda mask, _: _select_in_parallel(mask)
+    )

@@ -12,10 +12,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.categories import Coding
-from jaxlearn.core.inputs import Names, as_matrix, column_names, require_finite
+from jaxlearn.core.data import Data, screen
+from jaxlearn.core.inputs import Matrix, Names, as_matrix, as_weights, column_names, require_finite
 from jaxlearn.core.labels import Labels
 from jaxlearn.core.module import Module, frozen, is_float, is_traced, static
-from jaxlearn.core.status import Info, Status
+from jaxlearn.core.status import Info, Status, is_failure, report
 
 
 class Model(Module):
@@ -40,6 +41,10 @@ class Model(Module):
         """A copy that speaks of the user's columns, categories and labels."""
         return self.replace(feature_names_in=names, coding=coding)
 
+    def _stamped(self, **changes: Any) -> Self:
+        """A copy with its final `info` and the form of its input."""
+        return self.replace(**changes)
+
     @property
     def _last(self) -> "Model":
         """The model that gives the answers: a pipeline's last step, or else this one."""
@@ -54,8 +59,7 @@ class Model(Module):
             function = jax.vmap(function)
         return function(self)
 
-    def _answer(self, method: str, X: Any) -> Array:
-        """Run the row-wise method of that name on the user's `X`, compiled and guarded."""
+    def _matrix(self, X: Any) -> Matrix:
         dtype = next(leaf.dtype for leaf in jax.tree.leaves(self) if is_float(leaf))
         if self.coding is not None:
             X = self.coding.encode(X, self.feature_names_in)
@@ -65,10 +69,24 @@ class Model(Module):
                 f"X has {matrix.shape[1]} features, but the model was fitted on "
                 f"{self.n_features_in} features."
             )
+        return matrix
+
+    def _answer(self, method: str, X: Any) -> Array:
+        """Run the row-wise method of that name on the user's `X`, compiled and guarded."""
+        matrix = self._matrix(X)
         result = _guarded(self, matrix, method)
         if not is_traced(result):
             require_finite(matrix, "X", self.feature_names_in or column_names(X), self.takes_gaps)
         return result
+
+    def _weighted_sum(self, method: str, X: Any, sample_weight: Any) -> tuple[Array, Array]:
+        """The weighted sum of what `_answer` gives, and the total weight."""
+        matrix = self._matrix(X)
+        weight = as_weights(sample_weight, matrix)
+        *sums, fault = _summed(self, matrix, weight, method)
+        if not is_traced(fault):
+            report(fault, stacklevel=3)
+        return sums[0], sums[1]
 
     def __repr__(self) -> str:
         status = self.info.status
@@ -97,6 +115,15 @@ def _guarded(model: Model, X: Array, method: str) -> Array:
         return jnp.where(rows, result * jnp.where(failed, jnp.nan, 1), jnp.nan)
 
     return model._for_each_member(answer)
+
+
+@functools.partial(jax.jit, static_argnames="method")
+def _summed(model: Model, X: Array, weight: Array, method: str) -> tuple[Array, Array, Array]:
+    data, fault = screen(Data(X, None, weight), gaps=model.takes_gaps)
+    values = _guarded(model, data.X, method)
+    weight = jnp.broadcast_to(data.weight, values.shape)
+    total = jnp.sum(jnp.where(weight > 0, values, 0) * weight, axis=-1)
+    return total * jnp.where(is_failure(fault), jnp.nan, 1), jnp.sum(data.weight), fault
 
 
 class RegressorModel(Model):
@@ -134,6 +161,11 @@ class DensityModel(Model):
     def score_samples(self, X: Any) -> Float[Array, " n"]:
         """The log density at each row."""
         return self._answer("_score_samples", X)
+
+    def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Float[Array, ""]:
+        """The mean log density of the rows."""
+        total, weight = self._weighted_sum("_score_samples", X, sample_weight)
+        return total / weight
 
 
 def best_index(scores: Float[Array, "n ..."]) -> Int[Array, " n"]:

@@ -30,6 +30,8 @@ POSITIVE_OR_INFINITE = Domain("positive", lambda value: value > 0, True)
 NON_NEGATIVE = Domain(
     "finite and not negative", lambda value: (value >= 0) & (value < np.inf), True
 )
+FRACTION = Domain("from 0 to 1", lambda value: (value >= 0) & (value <= 1))
+RATE = Domain("above 0 and at most 1", lambda value: (value > 0) & (value <= 1), True)
 
 
 def frozen(**options: Any) -> Any:
@@ -48,7 +50,8 @@ class Module(eqx.Module):
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with the given fields changed."""
-        return dataclasses.replace(self, **changes)
+        kept = {name: getattr(self, field.name) for name, field in public_fields(self).items()}
+        return type(self)(**kept | changes)
 
     if not TYPE_CHECKING:
 
@@ -64,11 +67,16 @@ class Module(eqx.Module):
 
     def __repr__(self) -> str:
         changed = (
-            f"{field.name}={_brief(value)}"
-            for field in dataclasses.fields(self)
+            f"{name}={_brief(value)}"
+            for name, field in public_fields(self).items()
             if _brief(value := getattr(self, field.name)) != _brief(field.default)
         )
         return f"{type(self).__name__}({', '.join(changed)})"
+
+
+def public_fields(module: Module) -> dict[str, dataclasses.Field]:
+    """The fields by the constructor's names. `init` is a method too, so its field is ``init_``."""
+    return {field.name.rstrip("_"): field for field in dataclasses.fields(module)}
 
 
 def _brief(value: Any) -> str:

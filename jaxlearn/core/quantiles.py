@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from jaxlearn.core.blocks import fold_blocks, pad_rows, round_up
+from jaxlearn.core.blocks import Block, fold_blocks, pad_rows, round_up, sweep
+from jaxlearn.core.implicit import known_value
+from jaxlearn.core.moments import sum_by_group
 from jaxlearn.core.tight_loops import ordered_bits
 
 _BLOCK_ELEMENTS = 1 << 15
@@ -48,7 +50,14 @@ def _reaching(blocks: Blocks, amounts: Levels) -> Levels:
         return jnp.where(below < amounts, trial, known)
 
     found = lax.fori_loop(0, limits.bits, settle, jnp.full(amounts.shape, limits.min, bits.dtype))
-    return lax.bitcast_convert_type(jnp.where(found < 0, found ^ limits.max, found), amounts.dtype)
+    return _from_bits(found, amounts.dtype)
+
+
+def _from_bits(bits: Array, dtype: Any) -> Array:
+    """Undo `ordered_bits`."""
+    return lax.bitcast_convert_type(
+        jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits), dtype
+    )
 
 
 def column_quantiles(
@@ -91,3 +100,62 @@ def column_quantiles(
     last -= lax.stop_gradient(last - jnp.clip(last, 0, 1))
     rise = (above_low - between * low_moved) / width + last * (high - low + high_moved - low_moved)
     return low[0], (low - low[:1]) + low_moved + rise
+
+
+def _group_reaching(bits: Array, weight: Array, group: Array, amounts: Float[Array, " k"]) -> Array:
+    """`_reaching` within each group, on unsigned keys. A histogram settles four bits at a time."""
+    k, d, width = len(amounts), bits.shape[1], 8 * bits.dtype.itemsize
+    size = max(_BLOCK_ELEMENTS // d, 16 * k)
+
+    def settle(number: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        known, wanted = now
+        shift = (width - 4 - 4 * number).astype(bits.dtype)
+
+        def count(total: Array, block: Block) -> Array:
+            own, weight, group = block.rows
+            digit = (own ^ known[group]) >> shift
+            cell = (group[:, None] * d + jnp.arange(d)[None]) * 16 + (digit & 15).astype(jnp.int32)
+            share = (digit < 16) * (weight * block.new)[:, None]
+            return total + lax.optimization_barrier(jnp.zeros_like(total).at[cell].add(share))
+
+        counts = sweep(count, jnp.zeros(k * d * 16, weight.dtype), (bits, weight, group), size)
+        counts = counts.reshape(k, d, 16)
+        before = jnp.cumsum(counts, axis=2) - counts
+        # The last digit in use that starts short of the amount, whatever the rounding.
+        fits = (counts > 0) & (before < wanted[..., None])
+        digit = jnp.max(fits * jnp.arange(16)[None, None], axis=2)
+        passed = jnp.take_along_axis(before, digit[..., None], axis=2)[..., 0]
+        return known | (digit.astype(bits.dtype) << shift), wanted - passed
+
+    start = jnp.zeros((k, d), bits.dtype), jnp.broadcast_to(amounts[:, None], (k, d))
+    return lax.fori_loop(0, width // 4, settle, start)[0]
+
+
+def group_medians(
+    values: Float[Array, "n d"], weight: Float[Array, " n"], group: Int[Array, " n"], count: int
+) -> Float[Array, "k d"]:
+    """The median of each column in each of `count` groups. A group without weight gives 0.
+
+    Where a value has exactly half of the weight at or below it, the median is midway to the next.
+    """
+    fixed, weight = lax.stop_gradient((values, weight))
+    signed = ordered_bits(fixed.reshape(-1)).reshape(values.shape)
+    top = np.iinfo(signed.dtype).min
+    bits = lax.bitcast_convert_type(signed ^ top, f"u{signed.dtype}")
+    totals = sum_by_group(weight, group, count)
+    halves = jnp.stack([totals * (0.5 - 2e-7), totals * (0.5 + 2e-7)])
+    ends = lax.map(lambda amounts: _group_reaching(bits, weight, group, amounts), halves)
+    ends = _from_bits(lax.bitcast_convert_type(ends, signed.dtype) ^ top, values.dtype)
+    ends = jnp.where((totals > 0)[None, :, None], ends, 0)
+
+    def middle(inputs: tuple[Array, ...]) -> Array:
+        values, weight, group, ends = inputs
+
+        def rows_at(end: Array) -> Array:
+            same = (values == end[group]) * weight[:, None]
+            total = jax.ops.segment_sum(same, group, count)
+            return jax.ops.segment_sum(same * values, group, count) / jnp.where(total > 0, total, 1)
+
+        return (rows_at(ends[0]) + rows_at(ends[1])) / 2
+
+    return known_value(middle, (ends[0] + ends[1]) / 2, (values, weight, group, ends))

@@ -32,7 +32,7 @@ def declared_leaves(tree: PyTree) -> Iterator[tuple[str, Any, Metadata]]:
                 node = node[key.key]
             else:
                 break
-        yield jax.tree_util.keystr(path).lstrip("."), leaf, metadata
+        yield jax.tree_util.keystr(path).strip("._"), leaf, metadata
 
 
 def parts_of(tree: PyTree, kind: type) -> list[Any]:

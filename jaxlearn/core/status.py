@@ -14,27 +14,29 @@ class Status(enum.IntEnum):
     """The values of ``model.info.status``. From `NOT_SEPARABLE` on, there is no usable model."""
 
     CONVERGED = 0
-    IMPRECISE = 1
-    MAX_ITER = 2
-    RUNNING = 3
-    NOT_SEPARABLE = 4
-    SINGULAR = 5
-    THIN_VERSION_SPACE = 6
-    EMPTY_VERSION_SPACE = 7
-    NO_INVERSE = 8
-    INDEFINITE = 9
-    INFEASIBLE = 10
-    OVERFLOW = 11
-    FAR_FROM_ORIGIN = 12
-    ONE_CLASS = 13
-    BAD_SETTING = 14
-    BAD_LABEL = 15
-    BAD_TARGET = 16
-    ASYMMETRIC = 17
-    INFINITY_IN_X = 18
-    NAN_IN_X = 19
-    NO_WEIGHT = 20
-    BAD_WEIGHT = 21
+    EMPTY_CLUSTER = 1
+    COLLAPSED = 2
+    IMPRECISE = 3
+    MAX_ITER = 4
+    RUNNING = 5
+    NOT_SEPARABLE = 6
+    SINGULAR = 7
+    THIN_VERSION_SPACE = 8
+    EMPTY_VERSION_SPACE = 9
+    NO_INVERSE = 10
+    INDEFINITE = 11
+    INFEASIBLE = 12
+    OVERFLOW = 13
+    FAR_FROM_ORIGIN = 14
+    ONE_CLASS = 15
+    BAD_SETTING = 16
+    BAD_LABEL = 17
+    BAD_TARGET = 18
+    ASYMMETRIC = 19
+    INFINITY_IN_X = 20
+    NAN_IN_X = 21
+    NO_WEIGHT = 22
+    BAD_WEIGHT = 23
 
     @property
     def message(self) -> str:
@@ -45,14 +47,22 @@ class Status(enum.IntEnum):
 _FLOAT64 = "enable float64 with jax.config.update('jax_enable_x64', True)"
 _MESSAGES = {
     Status.CONVERGED: "The fit converged.",
+    Status.EMPTY_CLUSTER: (
+        "Some clusters are empty, as when X has fewer distinct rows than there are clusters. Ask "
+        "for fewer."
+    ),
+    Status.COLLAPSED: (
+        "A component collapsed onto one point or lost all its rows, and only reg_covar bounds its "
+        "density. model.collapsed shows which. Use fewer components, or more restarts (n_init)."
+    ),
     Status.IMPRECISE: (
         "The fit did not converge to full precision: its coefficients are so large that they "
         f"cancel. Standardise X, regularise more (a lower C or a larger ridge), or "
         f"{_FLOAT64}."
     ),
     Status.MAX_ITER: (
-        "The fit did not converge within its cap on iterations. Standardise X, regularise more "
-        "(a lower C or a larger ridge), or raise max_iter."
+        "The fit did not converge within its cap on iterations. Raise max_iter, standardise X, or "
+        "regularise more (for a kernel machine, a lower C or a larger ridge)."
     ),
     Status.RUNNING: "The fit has steps left to take.",
     Status.NOT_SEPARABLE: (
@@ -93,7 +103,7 @@ _MESSAGES = {
     Status.BAD_SETTING: "A setting is outside its range.",
     Status.BAD_LABEL: "y has a label that is missing (NaN), infinite or not among `classes`.",
     Status.BAD_TARGET: "y contains NaN or infinity.",
-    Status.ASYMMETRIC: "A precomputed kernel matrix must be symmetric, and X is not.",
+    Status.ASYMMETRIC: "A precomputed matrix must be symmetric, and X is not.",
     Status.INFINITY_IN_X: "X contains infinity, or a value too large for its float type.",
     Status.NAN_IN_X: "X contains NaN. Drop or impute the missing values.",
     Status.NO_WEIGHT: "There are no rows to fit: every sample_weight is zero.",
@@ -102,7 +112,7 @@ _MESSAGES = {
 
 
 class ConvergenceWarning(UserWarning):
-    """A plain call returned a model that did not reach its tolerance."""
+    """A plain call returned a model that did not reach its tolerance, or is degenerate."""
 
 
 class Info(Module):
@@ -122,7 +132,7 @@ class Info(Module):
     @property
     def converged(self) -> Bool[Array, "..."]:
         """Whether the fit reached its tolerance."""
-        return self.status == Status.CONVERGED.value
+        return self.status < Status.IMPRECISE.value
 
     @property
     def failed(self) -> Bool[Array, "..."]:
@@ -151,9 +161,9 @@ def first_failure(earlier: Int[Array, ""], later: Int[Array, ""]) -> Int[Array, 
 
 
 def report(status: Int[Array, ""], stacklevel: int) -> None:
-    """Raise for a concrete failure, and warn of a fit that stopped short."""
+    """Raise for a concrete failure, and warn of a fit that stopped short or is degenerate."""
     outcome = Status(int(status))
     if is_failure(outcome):
         raise ValueError(outcome.message)
-    if outcome in (Status.IMPRECISE, Status.MAX_ITER):
+    if outcome not in (Status.CONVERGED, Status.RUNNING):
         warnings.warn(outcome.message, ConvergenceWarning, stacklevel=stacklevel + 1)

@@ -28,6 +28,11 @@ def with_entry(array: Array, position: Any, value: Any) -> Array:
     return lax.dynamic_update_index_in_dim(array, value, position, 0, allow_negative_indices=False)
 
 
+def with_window(array: Array, start: Any, values: Array) -> Array:
+    """`array` with `values` from `start` on, likewise."""
+    return lax.dynamic_update_slice_in_dim(array, values, start, 0, allow_negative_indices=False)
+
+
 def _reduce(values: Array, start: int, operation: Any) -> Array:
     """A single window is the form of a reduction which XLA vectorises on a CPU."""
     size, first = (len(values),), np.array(start, values.dtype)

@@ -1,8 +1,16 @@
-"""Scores of predictions, with scikit-learn's names. All take weights and pass through ``jit``.
+"""Scores of predictions and of clusters, with scikit-learn's names.
 
-A row of weight 0 is absent. Bad input raises in a plain call, and gives NaN under a trace.
+All take weights, where 0 is an absent row, and pass through ``jit``. Bad input raises in a plain
+call, and gives NaN under a trace.
 """
 
+from jaxlearn.metrics.agreement import adjusted_rand_score, entropy
+from jaxlearn.metrics.clusters import (
+    cohesion,
+    quantization_error,
+    silhouette_samples,
+    silhouette_score,
+)
 from jaxlearn.metrics.labels import (
     accuracy_score,
     balanced_accuracy_score,
@@ -22,9 +30,12 @@ from jaxlearn.metrics.scores import brier_score_loss, hinge_loss, log_loss, roc_
 
 __all__ = [
     "accuracy_score",
+    "adjusted_rand_score",
     "balanced_accuracy_score",
     "brier_score_loss",
+    "cohesion",
     "confusion_matrix",
+    "entropy",
     "f1_score",
     "hinge_loss",
     "log_loss",
@@ -32,8 +43,11 @@ __all__ = [
     "mean_absolute_error",
     "mean_squared_error",
     "precision_score",
+    "quantization_error",
     "r2_score",
     "recall_score",
     "roc_auc_score",
     "root_mean_squared_error",
+    "silhouette_samples",
+    "silhouette_score",
 ]

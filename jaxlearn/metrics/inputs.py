@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxlearn.core.blocks import bucket
 from jaxlearn.core.inputs import as_numbers, as_weights, per_row, series_values
 from jaxlearn.core.labels import Labels, as_classes, distinct, is_missing
 from jaxlearn.core.module import array_module, is_traced
@@ -73,3 +74,12 @@ def labels_in(labels: Any, weight: Any, *arrays: Any) -> Labels:
     found = [distinct(own[present & ~is_missing(own)]) for own in arrays if not is_traced(own)]
     values = distinct(np.concatenate([own.astype(object) for own in found]))
     return Labels.of(values.tolist(), like=arrays[0])
+
+
+def groups_of(labels: Any) -> tuple[Any, int]:
+    """A number for each row's label, and a bound on those numbers that seldom changes."""
+    if is_traced(labels):
+        return jnp.unique(labels, return_inverse=True, size=len(labels))[1], len(labels)
+    known, groups = ~is_missing(labels), np.zeros(len(labels), np.int32)
+    groups[known] = distinct(labels[known], return_inverse=True)[1]
+    return groups, bucket(int(groups.max()) + 1, 32)

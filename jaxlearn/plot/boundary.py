@@ -4,20 +4,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxlearn.core.inputs import as_matrix, per_row, require_finite, series_values
+from jaxlearn.core.inputs import per_row, series_values
 from jaxlearn.core.model import ClassifierModel
-from jaxlearn.plot.text import plain_legend, set_plain
+from jaxlearn.plot.plane import axes_or_new, colours_for, name_axes, plane_points, shade_regions
+from jaxlearn.plot.text import plain_legend
 from jaxlearn.solvers.machine import MachineModel
 from jaxlearn.svm.one_class import OneClassModel
 from jaxlearn.svm.svc import SVCModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-def _grid_axis(values: np.ndarray, resolution: int) -> np.ndarray:
-    padding = 0.08 * (np.ptp(values) or 1.0)
-    return np.linspace(values.min() - padding, values.max() + padding, resolution)
 
 
 def decision_boundary(
@@ -51,18 +47,9 @@ def decision_boundary(
         >>> [text.get_text() for text in ax.get_legend().get_texts()]
         ['False', 'True', 'support vectors']
     """
-    import matplotlib
-    import matplotlib.pyplot as plt
-
     if not isinstance(model, ClassifierModel | OneClassModel) or model.info.status.ndim:
         raise ValueError(f"decision_boundary needs one fitted classifier; got {model!r}.")
-    points = np.asarray(as_matrix(X, names=model.feature_names_in))
-    if model.n_features_in != 2 or points.shape[1] != 2:
-        raise ValueError(
-            f"decision_boundary draws two features, but the model has {model.n_features_in} and "
-            f"X has {points.shape[1]}."
-        )
-    require_finite(points, "X")
+    points = plane_points(model, X, "decision_boundary")
 
     if isinstance(model, OneClassModel):
         names, index = ["outlier", "inlier"], None
@@ -76,21 +63,12 @@ def decision_boundary(
     elif (index < 0).any():
         raise ValueError("y has a label that is not among the model's classes.")
 
-    axes = np.meshgrid(*(_grid_axis(column, resolution) for column in points.T))
-    grid = np.stack([axis.ravel() for axis in axes], axis=1)
-    regions = np.asarray(model._answer("_predict_index", grid)).reshape(axes[0].shape)
-    count = len(names)
-    colours = (
-        matplotlib.colormaps["tab10"](np.arange(count))
-        if count <= 10
-        else matplotlib.colormaps["turbo"](np.linspace(0, 1, count))
-    )
-    ax = ax or plt.subplots(layout="constrained")[1]
-    extent = (axes[0].min(), axes[0].max(), axes[1].min(), axes[1].max())
-    ax.imshow(colours[regions], extent=extent, origin="lower", aspect="auto", alpha=0.18)
+    count, ax = len(names), axes_or_new(ax)
+    colours = colours_for(count)
+    axes, grid, _ = shade_regions(ax, model, points, colours, resolution)
 
     if count == 2:
-        scores = np.asarray(model.decision_function(grid)).reshape(regions.shape)
+        scores = np.asarray(model.decision_function(grid)).reshape(axes[0].shape)
         dashed = margin and isinstance(model, SVCModel)
         for level in (-1, 0, 1) if dashed else (0,):
             if scores.min() < level < scores.max():
@@ -111,9 +89,7 @@ def decision_boundary(
             )
         )
         names.append("support vectors")
-    ax.set(xlim=extent[:2], ylim=extent[2:])
 
     plain_legend(ax, handles, names)
-    for axis, name in zip((ax.xaxis, ax.yaxis), model.feature_names_in or (), strict=False):
-        set_plain(axis.label, name)
+    name_axes(ax, model)
     return ax

@@ -138,9 +138,9 @@ def cross_validate(
         groups: A group for each row. No group is both trained on and scored.
         repeats: How many times to deal the folds anew.
         scoring: A name such as "f1_macro", or ``function(model, X, y, weight)`` for which higher
-            is better, or a list or dict of those. The default is accuracy, R², or for a density
-            the mean log likelihood. A function must respect `weight`, which is 0 on padding, and
-            gets class indices for labels that JAX cannot hold.
+            is better, or a list or dict of those. The default is accuracy, R², the mean log
+            likelihood of a density, or minus the mean inertia of centres. A function must respect
+            `weight`, which is 0 on padding, and gets class indices for labels that JAX cannot hold.
         sample_weight: The rows' weights, in the fits and the scores.
         key: Shuffles the rows, and seeds a random learner. Without it, folds are runs of rows.
         return_train_score: Whether to score the training rows too.

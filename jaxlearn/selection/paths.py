@@ -1,11 +1,10 @@
 """Settings by dotted name, such as "kernel.gamma", or "svc.C" in a pipeline."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from jaxlearn.compose.pipeline import Pipeline
-from jaxlearn.core.module import Module
+from jaxlearn.core.module import Module, public_fields
 
 
 class UnknownSettingError(ValueError):
@@ -24,7 +23,7 @@ def _field(node: Any, name: str, path: str) -> str | int:
     if isinstance(node, Pipeline):
         known = _step_names(node)
     elif isinstance(node, Module):
-        known = {field.name: field.name for field in dataclasses.fields(node)}
+        known = {own: own for own in public_fields(node)}
     if name not in known:
         raise UnknownSettingError(
             f"{path!r} is no setting: {type(node).__name__} has no {name!r}, only {list(known)}."
@@ -33,7 +32,7 @@ def _field(node: Any, name: str, path: str) -> str | int:
 
 
 def _child(node: Any, field: str | int) -> Any:
-    return node[field] if isinstance(field, int) else getattr(node, field)
+    return node[field] if isinstance(field, int) else getattr(node, public_fields(node)[field].name)
 
 
 def get_setting(learner: Any, path: str) -> Any:

@@ -39,7 +39,7 @@ _OF_VALUES = {
     "neg_root_mean_squared_error": metrics.root_mean_squared_error,
     "neg_mean_absolute_error": metrics.mean_absolute_error,
 }
-NAMES = (*_OF_LABELS, "roc_auc", *_OF_PROBABILITIES, *_OF_VALUES, "log_likelihood")
+NAMES = (*_OF_LABELS, "roc_auc", *_OF_PROBABILITIES, *_OF_VALUES, "log_likelihood", "neg_inertia")
 
 
 def as_scoring(scoring: Any) -> Scoring:
@@ -57,6 +57,8 @@ def _suitable(model: Any, data: Data) -> tuple[str, ...]:
     """The names that can score `model`, with the default first."""
     if isinstance(model._last, DensityModel):
         return ("log_likelihood",)
+    if hasattr(model._last, "_losses"):
+        return ("neg_inertia",)
     if isinstance(model._last, RegressorModel):
         return tuple(_OF_VALUES)
     if not hasattr(model._last, "_class_scores"):
@@ -93,8 +95,9 @@ def score(scoring: Any, model: Any, data: Data, labels: Labels | None) -> Array:
             "a function(model, X, y, weight)."
         )
     options = {"sample_weight": weight, "labels": data.n_classes}
-    if name == "log_likelihood":
-        value = jnp.sum(jnp.where(weight > 0, model._score_samples(X), 0) * weight) / weight.sum()
+    if name in ("log_likelihood", "neg_inertia"):
+        values = model._score_samples(X) if name == "log_likelihood" else model._losses(X)
+        value = jnp.sum(jnp.where(weight > 0, values, 0) * weight) / weight.sum()
     elif name in _OF_VALUES:
         value = _OF_VALUES[name](y, model._predict(X), sample_weight=weight)
     elif name in _OF_PROBABILITIES:

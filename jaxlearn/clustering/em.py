@@ -1,0 +1,169 @@
+"""EM for a Gaussian mixture, as a task for the driver, and the derivative of its fixed point."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxlearn.clustering.expectation import quick_moments, smooth_moments
+from jaxlearn.clustering.gaussians import Gaussians, diagonals, identity, times
+from jaxlearn.clustering.maximisation import VANISHED, invert, maximise, propose, whitened_floor
+from jaxlearn.core.distances import matmul
+from jaxlearn.core.driver import Iterate, repeat, running
+from jaxlearn.core.implicit import implicit_solution
+from jaxlearn.core.module import Module, static
+from jaxlearn.core.status import Status, flag
+
+_WORK_PER_STEP, _LONGEST_RECORD = 1 << 33, 1000
+
+
+class Given(NamedTuple):
+    """The parts of the start that the user gave. `factor` is of the covariances."""
+
+    weights: Array | None
+    means: Array | None
+    factor: Array | None
+
+
+class Estimate(NamedTuple):
+    """Where a run stands.
+
+    Attributes:
+        factor: The inverse of the components' whitening.
+        rough: Whether only the means are known, so that the next iteration completes the start.
+        likelihood: The mean log likelihood before the last update.
+        record: The same for each iteration, and then NaN.
+    """
+
+    gaussians: Gaussians
+    factor: Array
+    rough: Bool[Array, ""]
+    likelihood: Float[Array, ""]
+    record: Float[Array, " iterations"]
+
+
+class EM(Module):
+    """A run for each restart, on rows whose weights sum to 1.
+
+    Attributes:
+        floor: The square root of what is added to each variance.
+        origin: What was subtracted from the rows.
+        spread: The largest standard deviation of a column.
+        cap: The user's cap on iterations.
+        polishes: Whether a derivative is wanted. It holds at the fixed point, which the usual
+            tolerance stops far short of.
+    """
+
+    rows: Float[Array, "n d"]
+    weight: Float[Array, " n"]
+    floor: Float[Array, " d"]
+    origin: Float[Array, " d"]
+    total_weight: Float[Array, ""]
+    spread: Float[Array, ""]
+    given: Given
+    tol: Float[Array, ""]
+    polishes: Bool[Array, ""]
+    cap: int = static()
+    hard: bool = static()
+    by_hand: bool = static(default=False)
+
+    vectorises = True
+
+    @property
+    def max_iter(self) -> Array:
+        """The cap on each run's iterations."""
+        return jnp.where(self.polishes, max(self.cap, 5000), self.cap)
+
+    def start(self, gaussians: Gaussians, factor: Array, rough: Array | bool) -> Iterate:
+        """One run."""
+        dtype = self.rows.dtype
+        record = jnp.full(min(self.cap, _LONGEST_RECORD), jnp.nan, dtype)
+        lowest = jnp.array(-jnp.inf, dtype)
+        return running(Estimate(gaussians, factor, jnp.bool(rough), lowest, record), dtype)
+
+    def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
+        """Take a fraction of a second's iterations."""
+        k, d = now.values.gaussians.means.shape
+        work = len(self.rows) * k * d * (d + 16 if now.values.factor.ndim == 3 else 16)
+        count = 1 if self.by_hand else max(1, _WORK_PER_STEP // work)
+        return repeat(self._iterate, now, jnp.minimum(now.n_iter + count, self.max_iter))
+
+    def _iterate(self, now: Iterate) -> Iterate:
+        old = now.values
+        floor = diagonals(whitened_floor(old.gaussians.whitening, self.floor))
+        moments = quick_moments(old.gaussians, self.rows, self.weight, old.rough | self.hard, floor)
+        gaussians, factor, gain = maximise(old.gaussians, old.factor, moments, self.floor)
+        gaussians, factor = self._with_given(gaussians, factor, old.rough)
+        likelihood = jnp.where(old.rough, -jnp.inf, moments.log_likelihood)
+        change = jnp.where(old.rough, jnp.inf, jnp.abs(likelihood - old.likelihood))
+        # A small change is lost in the likelihood's rounding, and the update's size tells it.
+        blurred = change < 100 * jnp.finfo(change.dtype).eps * (1 + jnp.abs(likelihood))
+        change = jnp.where(~old.rough & (blurred | (gain == 0)), gain, change) + 0 * gain
+        tol = jnp.where(self.polishes, jnp.minimum(self.tol, 1e-10), self.tol)
+        record = old.record.at[now.n_iter].set(
+            jnp.where(old.rough, jnp.nan, likelihood), mode="drop"
+        )
+        new = Estimate(gaussians, factor, jnp.bool(False), likelihood, record)
+        status = flag(Status.RUNNING, (change >= tol) & (change > 0))
+        return Iterate(new, status, now.n_iter + ~old.rough, change)
+
+    def _with_given(self, found: Gaussians, factor: Array, rough: Array) -> tuple[Gaussians, Array]:
+        def choose(given: Array | None, own: Array) -> Array:
+            return own if given is None else jnp.where(rough, given, own)
+
+        weights, means = (
+            choose(self.given.weights, found.weights),
+            choose(self.given.means, found.means),
+        )
+        found = found.replace(weights=weights, means=means)
+        if self.given.factor is None:
+            return found, factor
+        factor = choose(self.given.factor, factor)
+        return found.replace(whitening=invert(factor)), factor
+
+    def fixed_point(self, found: Estimate) -> Gaussians:
+        """The components that were `found`, with the derivatives of a fixed point of EM."""
+        inputs = (found.gaussians, found.factor, self.rows, self.weight, self.floor)
+        hard = self.hard
+
+        def residual(offsets: tuple, inputs: tuple) -> tuple:
+            gaussians = _moved(*inputs[:2], offsets)
+            moments = smooth_moments(gaussians, *inputs[2:4], hard)
+            new = propose(gaussians, moments, inputs[4])
+            scales, alive = _scales(inputs[0]), (inputs[0].weights > VANISHED)[:, None]
+            stretch = identity(new.covariances) - new.covariances
+            if stretch.ndim == 3:
+                stretch = jnp.tril(stretch, -1) + stretch * identity(stretch) / 2
+                stretch = jnp.triu(offsets[2], 1) - stretch * scales[2]
+            else:
+                stretch = -stretch * scales[2] / 2
+            return (
+                jnp.log(gaussians.weights / new.weights) * scales[0],
+                jnp.where(alive, -new.means * scales[1], offsets[1]),
+                stretch,
+            )
+
+        own = found.gaussians
+        zeros = tuple(map(jnp.zeros_like, (own.weights, own.means, own.whitening)))
+        offsets = implicit_solution(residual, None, zeros, inputs, near_identity=True)
+        return _moved(own, found.factor, offsets)
+
+
+def _scales(gaussians: Gaussians) -> tuple[Array, Array, Array]:
+    """Factors that make offsets count as the Fisher metric counts them, where EM contracts."""
+    root = jnp.sqrt(jnp.maximum(gaussians.weights, 1e-4))
+    shared = len(gaussians.whitening) < len(root)
+    stretch = jnp.ones_like(root[:1]) if shared else root
+    return root, root[:, None], stretch.reshape(-1, *[1] * (gaussians.whitening.ndim - 1))
+
+
+def _moved(gaussians: Gaussians, factor: Array, offsets: tuple) -> Gaussians:
+    """The components after `offsets` to their log weights, whitened means and whitening."""
+    weights, means, stretch = (a / b for a, b in zip(offsets, _scales(gaussians), strict=True))
+    whitening = gaussians.whitening
+    change = matmul(jnp.tril(stretch), whitening) if whitening.ndim == 3 else stretch * whitening
+    return gaussians.replace(
+        weights=gaussians.weights * jnp.exp(weights),
+        means=gaussians.means + times(factor, means),
+        whitening=whitening + change,
+    )

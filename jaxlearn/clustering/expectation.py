@@ -1,0 +1,110 @@
+"""The E step: passes over the rows that share each among the components."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxlearn.clustering.gaussians import Form, Gaussians, Moments, diagonals
+from jaxlearn.core.batching import in_any_member
+from jaxlearn.core.blocks import Block, fold_blocks, map_blocks, pad_rows, round_up, sweep
+from jaxlearn.core.distances import matmul
+
+_BLOCK_ELEMENTS = 1 << 19
+
+
+def _block_size(form: Form) -> int:
+    k, d = form.means.shape
+    least = 256 if form.whitening.ndim == 3 else 32
+    return min(4096, max(least, _BLOCK_ELEMENTS // (k * d if form.is_bulky else k + d) // 32 * 32))
+
+
+def posteriors(log_joint: Float[Array, "k n"], hard: Any) -> tuple[Array, Float[Array, " n"]]:
+    """Each row's shares and its log density. If `hard`, both are of its best component alone."""
+    best = lax.stop_gradient(jnp.max(log_joint, axis=0, keepdims=True))
+    odds = jnp.where(hard, log_joint == best, jnp.exp(log_joint - best))
+    total = jnp.sum(odds, axis=0, keepdims=True)
+    return odds / total, (best + jnp.where(hard, 0, jnp.log(total)))[0]
+
+
+def for_rows(function: Callable[[Array], Any], gaussians: Gaussians, rows: Array) -> Any:
+    """A row-wise `function` of `Gaussians.log_joint`."""
+
+    def using(form: Form) -> Any:
+        def answer(block: Array) -> Any:
+            return function(gaussians.log_joint(form.squares(block - form.origin)[0]))
+
+        return map_blocks(answer, rows, _block_size(form))
+
+    return lax.cond(
+        in_any_member(gaussians.by_products().cancels()),
+        lambda: using(gaussians.by_differences()),
+        lambda: using(gaussians.by_products()),
+    )
+
+
+def _moments(
+    gaussians: Gaussians, form: Form, data: tuple[Array, Array], hard: Any, differentiable: bool
+) -> Moments:
+    def terms(rows: Array, weight: Array) -> tuple:
+        rows -= form.origin
+        squares, kept = form.squares(rows)
+        shares, log_density = posteriors(gaussians.log_joint(squares), hard)
+        shares *= weight[None]
+        return jnp.sum(shares, axis=1), form.sums(rows, kept, shares), matmul(weight, log_density)
+
+    def add(total: Any, rows: Array, weight: Array) -> Any:
+        return jax.tree.map(jnp.add, total, terms(rows, weight))
+
+    def add_block(total: Any, block: Block) -> Any:
+        return add(total, block.rows[0], block.rows[1] * block.new)
+
+    n = len(data[0])
+    size = -(-n // -(-n // _block_size(form)))
+    shapes = jax.eval_shape(terms, data[0][:1], data[1][:1])
+    zero = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
+    if differentiable:
+        padded = pad_rows(data[0], round_up(n, size), "edge"), pad_rows(data[1], round_up(n, size))
+        total = fold_blocks(lambda total, own: (add(total, *own), None), zero, padded, size)[0]
+    else:
+        total = sweep(add_block, zero, data, size)
+    return Moments(total[0], *form.moments(total[1], total[0]), total[2])
+
+
+def smooth_moments(gaussians: Gaussians, rows: Array, weight: Array, hard: bool) -> Moments:
+    """The moments, in a form to differentiate."""
+    return _moments(gaussians, gaussians.by_differences(), (rows, weight), hard, True)
+
+
+def quick_moments(
+    gaussians: Gaussians, rows: Array, weight: Array, hard: Bool[Array, ""], floor: Array
+) -> Moments:
+    """The moments by products, unless those cancel before or after the update that follows.
+
+    `floor` is what that update adds to each whitened variance.
+    """
+
+    def using(form: Form) -> Moments:
+        return _moments(gaussians, form, (rows, weight), hard, False)
+
+    quick = gaussians.by_products()
+
+    def by_products() -> tuple[Moments, Array]:
+        found = using(quick)
+        mass = jnp.maximum(found.mass, jnp.finfo(rows.dtype).tiny)[:, None]
+        second, shift = diagonals(found.second), jnp.square(found.first / mass) * mass
+        if len(second) < len(mass):
+            shift, mass = (jnp.sum(own, axis=0, keepdims=True) for own in (shift, mass))
+        variances = jnp.maximum(second - shift, 0) / mass + floor
+        return found, quick.cancels(variances) | ~jnp.isfinite(jnp.sum(second))
+
+    shapes = jax.eval_shape(by_products)
+    unknown = jax.tree.map(lambda shape: jnp.ones(shape.shape, shape.dtype), shapes)
+    found, cancels = lax.cond(in_any_member(~quick.cancels()), by_products, lambda: unknown)
+    cancels |= quick.cancels()
+    return lax.cond(
+        in_any_member(cancels), lambda: using(gaussians.by_differences()), lambda: found
+    )

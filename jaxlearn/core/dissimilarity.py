@@ -1,0 +1,139 @@
+"""The distances that a learner's `metric` can name."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import solve_triangular
+from jax.scipy.stats import rankdata
+from jaxtyping import Array, Float
+
+from jaxlearn.core.blocks import map_blocks
+from jaxlearn.core.distances import (
+    accurate_squared_distances,
+    matmul,
+    pairwise,
+    safe_sqrt,
+    summed_differences,
+)
+from jaxlearn.core.frame import Frame
+from jaxlearn.core.module import Module, frozen, require_choice, static
+from jaxlearn.core.moments import column_spreads, weighted_mean
+
+_ANGLES = ("cosine", "correlation", "spearman")
+METRICS = (
+    "euclidean", "sqeuclidean", "manhattan", "chebyshev", *_ANGLES, "mahalanobis", "precomputed",
+)  # fmt: skip
+_OTHER_NAMES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "rank": "spearman"}
+_BLOCK_ELEMENTS = 1 << 20
+
+
+def as_metric(metric: Any) -> Any:
+    """The one name of a metric that has several."""
+    return metric if callable(metric) else _OTHER_NAMES.get(metric, metric)
+
+
+def require_metric(metric: Any) -> None:
+    """Raise unless `metric` is a known name, or a function of two rows."""
+    if not callable(metric):
+        require_choice("metric", metric, METRICS)
+
+
+def unit_rows(X: Float[Array, "n d"]) -> Float[Array, "n d"]:
+    """Each row divided by its length. A row of zeros stays."""
+    peak = lax.stop_gradient(jnp.max(jnp.abs(X), axis=1, keepdims=True))
+    X = X / jnp.where(peak > 0, peak, 1)
+    return X * lax.rsqrt(jnp.where(peak > 0, jnp.sum(X * X, axis=1, keepdims=True), 1))
+
+
+def lacks_direction(rows: Float[Array, "n d"]) -> Array:
+    """Which of the `unit_rows` are zeros. Their cosine distance from any row is 1."""
+    return jnp.sum(rows * rows, axis=1) < 0.5
+
+
+def _whitening(rows: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, "d d"]:
+    """A matrix that gives the rows a unit covariance, with n - 1 as its divisor."""
+    spreads = column_spreads(rows, weight)
+    scale = jnp.where(spreads > 0, 1 / jnp.where(spreads > 0, spreads, 1), 0)
+    scores = (rows - weighted_mean(rows, weight)[None]) * scale[None]
+    total = jnp.sum(weight)
+    divisor = total - jnp.minimum(1, total / jnp.maximum(jnp.sum(weight > 0), 2))
+    correlation = matmul(scores.T * weight[None], scores) / jnp.where(divisor > 0, divisor, 1)
+    # Rounding is all that collinear columns differ by, and this keeps it small.
+    ridge = (16 + len(scale)) * jnp.finfo(rows.dtype).eps * jnp.eye(len(scale), dtype=rows.dtype)
+    return solve_triangular(jnp.linalg.cholesky(correlation + ridge), jnp.diag(scale), lower=True).T
+
+
+class Metric(Module):
+    """A distance, with what it has learnt from the training rows.
+
+    `embed` prepares rows once, and `between` measures them. With "precomputed", a row holds its
+    distances from the training rows, and those are known by their numbers.
+    """
+
+    name: str | Callable = static()
+    frame: Frame | None = frozen(default=None)
+    whitening: Float[Array, "d d"] | None = None
+
+    @classmethod
+    def of(cls, name: Any, X: Float[Array, "n d"], weight: Array | None = None) -> Self:
+        """The metric of that `name` for these training rows."""
+        if name == "precomputed" and X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed matrix of distances must be square; got {X.shape}.")
+        if name not in ("euclidean", "sqeuclidean", "mahalanobis"):
+            return cls(name)
+        frame = Frame.around(X, weight)
+        if name != "mahalanobis":
+            return cls(name, frame)
+        weight = jnp.ones(len(X), X.dtype) if weight is None else weight
+        return cls(name, frame, _whitening(frame.enter(X), weight))
+
+    @property
+    def unit(self) -> Any:
+        """The length of a unit between embedded rows."""
+        return self.frame.unit if self.frame is not None and self.whitening is None else 1
+
+    def embed(self, X: Float[Array, "n d"]) -> Float[Array, "n d"]:
+        """Rows as `between` takes them."""
+        if self.frame is not None:
+            rows = self.frame.enter(X)
+            return rows if self.whitening is None else matmul(rows, self.whitening)
+        if self.name not in _ANGLES:
+            return X
+        if self.name == "spearman":
+            X = rankdata(lax.stop_gradient(X), axis=1).astype(X.dtype)
+        if self.name != "cosine":
+            X = X - X[:, :1]
+            X = X - jnp.mean(X, axis=1, keepdims=True)
+        return unit_rows(X)
+
+    def targets(self, rows: Float[Array, "n d"]) -> Array:
+        """The embedded training rows, as the second argument of `between`."""
+        return jnp.arange(len(rows), dtype=jnp.int32) if self.name == "precomputed" else rows
+
+    def between(self, rows: Float[Array, "n d"], targets: Array) -> Float[Array, "n m"]:
+        """The distance from each embedded row to each target."""
+        if callable(self.name):
+            return pairwise(self.name, rows, targets).astype(rows.dtype)
+        if self.name == "precomputed":
+            return rows[:, targets]
+        if self.name == "manhattan":
+            return summed_differences(rows, targets, 1)
+        if self.name == "chebyshev":
+            return pairwise(lambda a, b: jnp.max((a - b) * jnp.sign(a - b)), rows, targets)
+        squared = accurate_squared_distances(rows, targets)
+        if self.frame is None:
+            blank = lacks_direction(rows)[:, None] ^ lacks_direction(targets)[None]
+            return jnp.where(blank, 1, squared / 2)
+        unit = self.unit
+        return squared * unit * unit if self.name == "sqeuclidean" else safe_sqrt(squared) * unit
+
+    def reduce(
+        self, function: Callable[..., Any], rows: Array, targets: Array, *beside: Any
+    ) -> Any:
+        """A row-wise ``function(distances, *beside)``, which is applied a block at a time."""
+        limit = max(16, _BLOCK_ELEMENTS // max(len(targets), 8 * rows.shape[1]))
+        return map_blocks(
+            lambda own: function(self.between(own[0], targets), *own[1]), (rows, beside), limit
+        )

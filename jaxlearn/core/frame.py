@@ -1,0 +1,52 @@
+"""Working coordinates in which sums and squares keep their digits."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxlearn.core.blocks import Block, sweep
+
+_BLOCK_ELEMENTS = 1 << 16
+
+
+def column_ranges(
+    X: Float[Array, "n d"], weight: Float[Array, " n"]
+) -> tuple[Float[Array, " d"], Float[Array, " d"]]:
+    """The least and the greatest value of each column, in rows with weight. It has no gradient."""
+    X, present = lax.stop_gradient(X), weight > 0
+    first = X[jnp.argmax(present)]
+
+    def widen(ends: tuple[Array, Array], block: Block) -> tuple[Array, Array]:
+        rows = jnp.where(block.rows[1][:, None], block.rows[0], first[None])
+        return jnp.minimum(ends[0], jnp.min(rows, 0)), jnp.maximum(ends[1], jnp.max(rows, 0))
+
+    return sweep(widen, (first, first), (X, present), max(64, _BLOCK_ELEMENTS // X.shape[1]))
+
+
+class Frame(NamedTuple):
+    """A shift and a unit that lose nothing.
+
+    A mean would be no such shift: one outlier moves it so far that the other rows merge. So the
+    origin is the point of the rows' box that is nearest to 0, and the unit a power of two.
+    """
+
+    origin: Float[Array, " d"]
+    unit: Float[Array, ""]
+
+    @classmethod
+    def around(cls, X: Float[Array, "n d"], weight: Array | None = None) -> "Frame":
+        """The frame of the rows with weight."""
+        low, high = column_ranges(X, jnp.ones(len(X)) if weight is None else weight)
+        origin = jnp.clip(0, low, high)
+        exponent = jnp.frexp(jnp.max(jnp.maximum(high - origin, origin - low)))[1]
+        return cls(origin, jnp.ldexp(jnp.ones((), X.dtype), exponent - jnp.clip(exponent, 0, 40)))
+
+    def enter(self, X: Float[Array, "n d"]) -> Float[Array, "n d"]:
+        """Rows in working coordinates."""
+        return (X - self.origin[None]) * (1 / self.unit)
+
+    def leave(self, rows: Float[Array, "n d"]) -> Float[Array, "n d"]:
+        """Undo `enter`."""
+        return rows * self.unit + self.origin[None]

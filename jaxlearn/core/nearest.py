@@ -1,0 +1,111 @@
+"""The nearest of some centres, for a block of rows."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxlearn.core.batching import in_any_member
+from jaxlearn.core.blocks import map_blocks
+from jaxlearn.core.distances import inner_products, summed_differences
+from jaxlearn.core.module import Module, static
+
+# Up to this many features, differences are as quick as a product.
+NARROW = 4
+# From this many centres or features on, a CPU is quicker with the centres along the last axis.
+_MANY = 32
+_ONE_CORE_PRODUCT = 440_000
+
+
+def first_minimum(values: Float[Array, "a b"], axis: int) -> Int[Array, " n"]:
+    """``jnp.argmin``, several times faster on a CPU. NaN gives the last place."""
+    size = values.shape[axis]
+    places = lax.broadcasted_iota(jnp.float32, values.shape, axis)
+    least = values == jnp.min(values, axis=axis, keepdims=True)
+    return jnp.min(jnp.where(least, places, size - 1), axis=axis).astype(jnp.int32)
+
+
+def block_size(n_centres: int, n_features: int, n_rows: int = 1 << 20) -> int:
+    """How many rows to measure at a time, so that they and their costs stay in a CPU's cache.
+
+    A product of middling size is slower than a small one: it waits for a second core to wake.
+    """
+    alone = _ONE_CORE_PRODUCT // (n_centres * n_features)
+    size = min(alone, 2048) if alone >= 400 and n_rows < 64 * 1024 else 4096
+    return max(256, min(size, n_rows // 8, (1 << 20) // (n_centres + n_features)) // 128 * 128)
+
+
+class Codebook(Module):
+    """Centres in a `Frame`. A row's cost at one is Σ|x - c|ᵖ, for a `power` of 1 or 2.
+
+    Attributes:
+        spacing: The least cost between two centres. It is rough unless `trusted`.
+        trusted: Whether they are so far apart that the product form tells them apart.
+    """
+
+    centres: Float[Array, "k d"]
+    spacing: Float[Array, ""]
+    trusted: Bool[Array, ""]
+    power: int = static()
+
+    @classmethod
+    def of(cls, centres: Float[Array, "k d"], power: int = 2) -> Self:
+        """Prepare the `centres`. Nothing that follows has a gradient."""
+        centres = lax.stop_gradient(centres)
+        norms, places = jnp.sum(centres * centres, axis=1), jnp.arange(len(centres))
+
+        def to_neighbour(own: tuple[Array, Array, Array]) -> Array:
+            if power == 1 or centres.shape[1] <= NARROW:
+                costs = summed_differences(own[0], centres, power)
+            else:
+                costs = own[1][:, None] - inner_products(2 * own[0], centres) + norms[None]
+            return jnp.min(jnp.where(own[2][:, None] == places[None], jnp.inf, costs), axis=1)
+
+        gaps = jnp.maximum(map_blocks(to_neighbour, (centres, norms, places), 512), 0)
+        trusted = jnp.min(gaps - 1e4 * jnp.finfo(centres.dtype).eps * norms) > 0
+        return cls(centres, jnp.min(gaps), trusted, power)
+
+    def _from_costs(self, use: Callable[[Array, int, bool], Any], rows: Array) -> Any:
+        """``use(costs, axis of the centres, whether the costs lack the rows' squared norms)``."""
+
+        def by_differences() -> Any:
+            return use(summed_differences(self.centres, rows, self.power), 0, False)
+
+        def by_product() -> Any:
+            norms = jnp.sum(self.centres * self.centres, axis=1)
+            if max(self.centres.shape) < _MANY:
+                return use(norms[:, None] - inner_products(2 * self.centres, rows), 0, True)
+            return use(norms[None] - inner_products(rows, 2 * self.centres), 1, True)
+
+        if self.power == 1 or rows.shape[1] <= NARROW:
+            return by_differences()
+        return lax.cond(in_any_member(~self.trusted), by_differences, by_product)
+
+    def nearest(self, rows: Float[Array, "n d"]) -> Int[Array, " n"]:
+        """The first of the nearest centres."""
+        rows = lax.stop_gradient(rows)
+        return self._from_costs(lambda costs, axis, _: first_minimum(costs, axis), rows)
+
+    def margins(
+        self, rows: Float[Array, "n d"], norms: Float[Array, " n"], labels: Int[Array, " n"]
+    ) -> Float[Array, " n"]:
+        """At least how much nearer each row is to the centre of its label than to any other."""
+
+        def use(costs: Array, axis: int, partial: bool) -> Array:
+            mine = lax.broadcasted_iota(jnp.int32, costs.shape, axis) == jnp.expand_dims(
+                labels, axis
+            )
+            other = jnp.min(jnp.where(mine, jnp.inf, costs), axis=axis)
+            own = jnp.take_along_axis(costs, jnp.expand_dims(labels, axis), axis, mode="clip")
+            own = own.squeeze(axis)
+            if partial:
+                rounding = 4 * jnp.finfo(rows.dtype).eps * norms
+                other, own = (
+                    jnp.maximum(other + norms - rounding, 0),
+                    jnp.abs(own + norms) + rounding,
+                )
+            return other - own if self.power == 1 else jnp.sqrt(other) - jnp.sqrt(own)
+
+        return self._from_costs(use, rows)
