@@ -5,10 +5,15 @@ import sys
 
 import jax
 
-from benchmarks import selection, svm, version_space
+from benchmarks import clustering, selection, svm, version_space
 from benchmarks.harness import measure, print_table
 
-FAMILIES = {"svm": svm, "version_space": version_space, "selection": selection}
+FAMILIES = {
+    "svm": svm,
+    "version_space": version_space,
+    "selection": selection,
+    "clustering": clustering,
+}
 
 
 def main(words):

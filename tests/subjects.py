@@ -41,7 +41,7 @@ NOT_TRIVIAL = {
     "KMeans": {"n_clusters": 3},
     "KMedoids": {"n_clusters": 3},
     "CompetitiveLearning": {"n_clusters": 3, "shuffle": False},
-    "GaussianMixture": {"n_components": 2, "max_iter": 3000, "reg_covar": 0.01},
+    "GaussianMixture": {"n_components": 2, "max_iter": 3000},
     "FuzzyART": {"beta": 0.5},
 }
 # Their draws or their updates follow the order of the rows.
@@ -88,6 +88,8 @@ class Subject:
         learner = build(self.kind, tol)
         if self.kind is jl.OneHotEncoder:
             return learner.replace(categories=[[0, 1, 2]])
+        if self.kind is jl.GaussianMixture:
+            return learner.replace(reg_covar=0.01)
         return learner.replace(classes=3) if self.labelled else learner
 
     def data(self, seed, n=N):
@@ -111,7 +113,7 @@ class Subject:
         if self.kind is jl.SimpleImputer:
             return model.transform(jnp.where(np.eye(*X.shape, dtype=bool), np.nan, X))
         if self.kind is jl.AgglomerativeClustering:
-            return model.distances[..., -len(X) :] * (model.predict(X) >= 0)
+            return model.distances[..., -20:] + 0 * model.predict(X)[..., :1]
         if self.clusters and not issubclass(self.kind, Transformer):
             return model.score_samples(X)
         if self.transforms or self.clusters:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
@@ -31,13 +32,15 @@ class Estimate(NamedTuple):
     Attributes:
         factor: The inverse of the components' whitening.
         rough: Whether only the means are known, so that the next iteration completes the start.
-        likelihood: The mean log likelihood before the last update.
+        step: The last update.
+        likelihood: The mean log likelihood before it.
         record: The same for each iteration, and then NaN.
     """
 
     gaussians: Gaussians
     factor: Array
     rough: Bool[Array, ""]
+    step: Float[Array, " parameters"]
     likelihood: Float[Array, ""]
     record: Float[Array, " iterations"]
 
@@ -78,8 +81,9 @@ class EM(Module):
         """One run."""
         dtype = self.rows.dtype
         record = jnp.full(min(self.cap, _LONGEST_RECORD), jnp.nan, dtype)
+        step = jnp.zeros(sum(leaf.size for leaf in jax.tree.leaves(gaussians)), dtype)
         lowest = jnp.array(-jnp.inf, dtype)
-        return running(Estimate(gaussians, factor, jnp.bool(rough), lowest, record), dtype)
+        return running(Estimate(gaussians, factor, jnp.bool(rough), step, lowest, record), dtype)
 
     def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
         """Take a fraction of a second's iterations."""
@@ -92,18 +96,20 @@ class EM(Module):
         old = now.values
         floor = diagonals(whitened_floor(old.gaussians.whitening, self.floor))
         moments = quick_moments(old.gaussians, self.rows, self.weight, old.rough | self.hard, floor)
-        gaussians, factor, gain = maximise(old.gaussians, old.factor, moments, self.floor)
+        gaussians, factor, step = maximise(old.gaussians, old.factor, moments, self.floor)
         gaussians, factor = self._with_given(gaussians, factor, old.rough)
         likelihood = jnp.where(old.rough, -jnp.inf, moments.log_likelihood)
         change = jnp.where(old.rough, jnp.inf, jnp.abs(likelihood - old.likelihood))
-        # A small change is lost in the likelihood's rounding, and the update's size tells it.
-        blurred = change < 100 * jnp.finfo(change.dtype).eps * (1 + jnp.abs(likelihood))
-        change = jnp.where(~old.rough & (blurred | (gain == 0)), gain, change) + 0 * gain
+        # A small change is lost in the likelihood's rounding, and the step tells it instead. EM
+        # does not turn back, so a step that does is rounding too.
+        blurred = change < 8 * jnp.finfo(change.dtype).eps * (4 + jnp.abs(likelihood))
+        gain = matmul(step, step) * (matmul(step, old.step) > 0)
+        change = jnp.where(blurred, gain, change) + 0 * gain
         tol = jnp.where(self.polishes, jnp.minimum(self.tol, 1e-10), self.tol)
         record = old.record.at[now.n_iter].set(
             jnp.where(old.rough, jnp.nan, likelihood), mode="drop"
         )
-        new = Estimate(gaussians, factor, jnp.bool(False), likelihood, record)
+        new = Estimate(gaussians, factor, jnp.bool(False), step, likelihood, record)
         status = flag(Status.RUNNING, (change >= tol) & (change > 0))
         return Iterate(new, status, now.n_iter + ~old.rough, change)
 

@@ -81,27 +81,27 @@ def invert(factor: Array) -> Array:
 
 def maximise(
     old: Gaussians, factor: Array, moments: Moments, floor: Float[Array, " d"]
-) -> tuple[Gaussians, Array, Float[Array, ""]]:
-    """The new components, their covariances' factors, and about what they gain in likelihood.
+) -> tuple[Gaussians, Array, Float[Array, " parameters"]]:
+    """The new components, their covariances' factors, and the step to them.
 
-    That gain is 0 once they move by no more than rounding.
+    The step is in the Fisher metric, so its square is about what it gains in likelihood.
     """
     means = old.means + times(factor, propose(old, moments, floor).means)
     move = times(old.whitening, means - old.means)
     weights, _, covariances = propose(old, moments, floor, move)
-    eps = jnp.finfo(means.dtype).eps
     if factor.ndim == 2:
         factor *= jnp.sqrt(covariances)
     else:
         least = diagonals(old.whitening) * floor[None]
-        rounding = eps * (diagonals(covariances) + jnp.mean(jnp.square(move)))
+        rounding = jnp.finfo(means.dtype).eps * (
+            diagonals(covariances) + jnp.mean(jnp.square(move))
+        )
         update = vmap_runs(_cholesky, None, lax.stop_gradient((covariances, least, rounding)))
         factor = matmul(factor, known_value(jnp.linalg.cholesky, update, covariances))
 
-    stretch = jnp.square(covariances - identity(covariances)).reshape(len(factor), -1)
-    gains = jnp.sum(move * move, axis=1) + jnp.sum(stretch, axis=1) / 2
-    gain = matmul(weights, gains) + jnp.sum(jnp.square(weights - old.weights) / weights)
-    reach = times(jnp.abs(old.whitening), jnp.abs(old.means)) + 4 * means.shape[1] ** 0.5
-    noise = matmul(weights, jnp.sum(jnp.square(4 * eps * reach), axis=1))
+    roots = jnp.sqrt(weights)
+    stretch = (covariances - identity(covariances)).reshape(len(factor), -1) * 0.5**0.5
+    stretch *= roots[:, None] if len(stretch) == len(roots) else 1
+    step = [(weights - old.weights) / roots, (move * roots[:, None]).ravel(), stretch.ravel()]
     new = old.replace(weights=weights, means=means, whitening=invert(factor))
-    return new, factor, jnp.where(gain <= noise, 0, gain)
+    return new, factor, jnp.concatenate(step)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.clustering.em import EM, Given
 from jaxlearn.clustering.expectation import smooth_moments
@@ -23,6 +23,7 @@ from jaxlearn.clustering.mixture_model import GaussianMixtureModel, most_probabl
 from jaxlearn.core.batching import vmap_runs
 from jaxlearn.core.clusterer import StreamClusterer, require_earlier, require_rows, warm_or_cold
 from jaxlearn.core.data import Data
+from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.implicit import being_differentiated
@@ -69,7 +70,7 @@ class GaussianMixture(
         max_iter: The cap on each run's iterations.
         n_init: How many starts to draw. The most likely wins, of those with no collapse if any.
         init_params: Each row starts in the component of the nearest centre, from "kmeans",
-            "k-means++" alone, or "random_from_data". These need a key.
+            "k-means++" alone, or "random_from_data". Two or more centres need a key.
         weights_init: The weights to start from.
         means_init: The means to start from, which also stand in for those centres.
         precisions_init: The inverse covariances to start from, in the shape of the model's.
@@ -105,6 +106,12 @@ class GaussianMixture(
             require_count(name, getattr(self, name))
         require_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         require_choice("init_params", self.init_params, _SEEDINGS)
+
+    def _admit(self, data: Data, key: Key) -> tuple[Self, Data, Int[Array, ""]]:
+        learner, data, fault = super()._admit(data, key)
+        factor = self._given(jnp.zeros_like(data.X[0])).factor
+        indefinite = factor is not None and ~jnp.all(jnp.isfinite(factor))
+        return learner, data, worst(fault, flag(Status.BAD_PRECISIONS, indefinite))
 
     def _resolve(self, data: Data, key: Key) -> Self:
         if self.reg_covar is not None:
@@ -158,6 +165,8 @@ class GaussianMixture(
     def _first_means(self, task: EM, key: Key, count: int) -> Float[Array, "runs k d"]:
         if task.given.means is not None:
             return task.given.means[None]
+        if self.n_components == 1:
+            return matmul(task.weight, task.rows)[None, None]
         points, k, method = (
             Points.of("euclidean", task.rows, task.weight),
             self.n_components,
@@ -205,7 +214,7 @@ class GaussianMixture(
             usable,
             jax.tree.map(lambda leaf: leaf[None], start),
             lambda: self._cold_start(task, key, 1),
-            key is not None or self.means_init is not None,
+            key is not None or self.means_init is not None or self.n_components == 1,
         )
 
     def _finish(self, task: EM, runs: Runs) -> GaussianMixtureModel:

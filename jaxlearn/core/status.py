@@ -29,14 +29,15 @@ class Status(enum.IntEnum):
     OVERFLOW = 13
     FAR_FROM_ORIGIN = 14
     ONE_CLASS = 15
-    BAD_SETTING = 16
-    BAD_LABEL = 17
-    BAD_TARGET = 18
-    ASYMMETRIC = 19
-    INFINITY_IN_X = 20
-    NAN_IN_X = 21
-    NO_WEIGHT = 22
-    BAD_WEIGHT = 23
+    BAD_PRECISIONS = 16
+    BAD_SETTING = 17
+    BAD_LABEL = 18
+    BAD_TARGET = 19
+    ASYMMETRIC = 20
+    INFINITY_IN_X = 21
+    NAN_IN_X = 22
+    NO_WEIGHT = 23
+    BAD_WEIGHT = 24
 
     @property
     def message(self) -> str:
@@ -100,6 +101,7 @@ _MESSAGES = {
         f"or {_FLOAT64}."
     ),
     Status.ONE_CLASS: "y has only one class with positive weight; a classifier needs two or more.",
+    Status.BAD_PRECISIONS: "precisions_init must be positive definite at this precision.",
     Status.BAD_SETTING: "A setting is outside its range.",
     Status.BAD_LABEL: "y has a label that is missing (NaN), infinite or not among `classes`.",
     Status.BAD_TARGET: "y contains NaN or infinity.",

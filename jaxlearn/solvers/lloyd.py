@@ -113,9 +113,11 @@ class Lloyd(Module):
         peaks = jnp.maximum(sizes.at[1].set(new.totals), jnp.where(anew, 0, new.peaks))
         new = new._replace(peaks=peaks, assigned=jnp.bool(True))
 
-        # An outlier can make the variance huge, so moves must also be small beside the spacing.
         shift = jnp.sum(jnp.square(centres - space.project(old.means)))
-        small = shift <= self.tol * jnp.minimum(self.variance, 100 * reach * reach)
+        # An outlier can make the variance huge, and then the spacing sets the scale instead.
+        inflated = self.variance > 100 * reach * reach
+        scale = jnp.where(inflated, reach * reach / centres.shape[1], self.variance)
+        small = shift <= self.tol * scale
         # The plain algorithm takes one more iteration to see that no row has moved.
         n_iter = jnp.minimum(
             now.n_iter + old.assigned + (~anew & ~small & (n_moved == 0)), self.max_iter
