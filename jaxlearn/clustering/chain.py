@@ -5,20 +5,21 @@ merge, and the rest of the chain stays valid, so there are under 3n searches of 
 (Müllner, 2011).
 """
 
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.batching import one_by_one_on_cpu
 from jaxlearn.core.blocks import Block, sweep
-from jaxlearn.core.dissimilarity import Metric
+from jaxlearn.core.dissimilarity import Metric, rows_at_a_time
 from jaxlearn.core.nearest import first_minimum
-from jaxlearn.core.tight_loops import entry, window, with_entry, with_window
+from jaxlearn.core.tight_loops import entry, exact_argmin, window, with_entry, with_window
 
 LINKAGES = ("ward", "complete", "average", "single")
-_BLOCK_ELEMENTS = 1 << 18
 
 
 class Merges(NamedTuple):
@@ -61,7 +62,7 @@ def _first_distances(
         )
 
     start = (lax.empty((n, n), rows.dtype), jnp.zeros(n, jnp.int32), jnp.zeros((), rows.dtype))
-    return sweep(fill, start, (rows, weight), max(32, _BLOCK_ELEMENTS // n))
+    return sweep(fill, start, (rows, weight), rows_at_a_time(n, rows.shape[1]))
 
 
 def _joined(linkage: str, a: Array, b: Array, between: Array, sizes: tuple[Array, ...]) -> Array:
@@ -79,13 +80,63 @@ def _joined(linkage: str, a: Array, b: Array, between: Array, sizes: tuple[Array
 
 
 class _Chain(NamedTuple):
+    """The first `length` of the `links` are the chain. `tops` holds each cluster's own height.
+
+    The distances of the `newest` cluster wait in `joined`: XLA updates the matrix in place only if
+    a step writes it before reading it.
+    """
+
     matrix: Float[Array, "n n"]
+    newest: Int[Array, ""]
+    joined: Float[Array, " n"]
     sizes: Float[Array, " n"]
     tops: Float[Array, " n"]
-    links: Int[Array, " n"]
+    links: Int[Array, " n+1"]
     length: Int[Array, ""]
     time: Int[Array, ""]
     merges: Merges
+
+
+def _extend(now: _Chain) -> _Chain:
+    """Grow the chain until its last two clusters are each other's nearest."""
+    places, live = lax.iota(jnp.int32, len(now.sizes)), now.sizes > 0
+
+    def link(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        matrix, links, length, previous, _ = state
+        last, before = entry(links, length - 1), entry(links, jnp.maximum(length - 2, 0))
+        own = jnp.where(live & (places != last), entry(matrix, last), jnp.inf)
+        nearest = exact_argmin(own)
+        least = entry(own, nearest)
+        # Rounding may leave the matrix a little lopsided, and the chain must not loop.
+        mutual = (length > 1) & ~((least < entry(own, before)) & (least < previous))
+        return matrix, with_entry(links, length, nearest), length + ~mutual, least, mutual
+
+    first = jnp.where(now.length > 0, now.links[0], exact_argmin(-jnp.sign(now.sizes)))
+    far = jnp.array(jnp.inf, now.sizes.dtype)
+    start = (now.matrix, with_entry(now.links, 0, first), jnp.maximum(now.length, 1), far, False)
+    matrix, links, length, *_ = lax.while_loop(lambda state: ~state[4], link, start)
+    return now._replace(matrix=matrix, links=links, length=length)
+
+
+def _merge(linkage: str, now: _Chain) -> _Chain:
+    matrix = with_entry(now.matrix, now.newest, now.joined)
+    now = _extend(now._replace(matrix=with_entry(matrix, now.newest, now.joined, axis=1)))
+    pair = window(now.links, now.length - 2, 2)
+    low, high = jnp.min(pair), jnp.max(pair)
+    a, b = entry(now.matrix, low), entry(now.matrix, high)
+    size_a, size_b, between = entry(now.sizes, low), entry(now.sizes, high), entry(a, high)
+    # A merge must not sort before its parts, whatever the rounding.
+    height = jnp.maximum(between, jnp.maximum(entry(now.tops, low), entry(now.tops, high)))
+    record = Merges(high, height, now.time)
+    return now._replace(
+        newest=high,
+        joined=_joined(linkage, a, b, between, (size_a, size_b, now.sizes)),
+        sizes=with_entry(with_entry(now.sizes, low, 0 * size_a), high, size_a + size_b),
+        tops=with_entry(now.tops, high, height),
+        length=now.length - 2,
+        time=now.time + 1,
+        merges=jax.tree.map(lambda own, value: with_entry(own, low, value), now.merges, record),
+    )
 
 
 def find_merges(
@@ -95,73 +146,17 @@ def find_merges(
 
     @one_by_one_on_cpu
     def solve(metric: Metric, rows: Array, weight: Array) -> Merges:
-        n, present = len(rows), weight > 0
-        places = lax.iota(jnp.int32, n)
+        n, present, zero = len(rows), weight > 0, jnp.int32(0)
         matrix, nearest, check = _first_distances(metric, rows, weight, linkage == "ward")
         count = jnp.where(check == 0, jnp.sum(present, dtype=jnp.int32) - 1, 0)
-
-        def merge(now: _Chain) -> _Chain:
-            def extend(state: tuple[Array, ...]) -> tuple[Array, ...]:
-                links, length, budget, _ = state
-                last, before = entry(links, length - 1), entry(links, jnp.maximum(length - 2, 0))
-                own = jnp.where(
-                    (now.sizes > 0) & (places != last), entry(now.matrix, last), jnp.inf
-                )
-                nearest = first_minimum(own[None], 1)[0]
-                mutual = (length > 1) & ~(entry(own, nearest) < entry(own, before))
-                # Rounding may leave the matrix a little lopsided, and the chain must not loop.
-                mutual |= entry(own, nearest) >= budget
-                return (
-                    with_entry(links, length, nearest),
-                    length + ~mutual,
-                    entry(own, nearest),
-                    mutual,
-                )
-
-            first = jnp.where(
-                now.length > 0, now.links[0], first_minimum(-jnp.sign(now.sizes)[None], 1)[0]
-            )
-            start = (
-                with_entry(now.links, 0, first),
-                jnp.maximum(now.length, 1),
-                jnp.array(jnp.inf, rows.dtype),
-                jnp.bool(False),
-            )
-            links, length, _, _ = lax.while_loop(lambda state: ~state[3], extend, start)
-            pair = window(links, length - 2, 2)
-            low, high = jnp.min(pair), jnp.max(pair)
-            a, b = entry(now.matrix, low), entry(now.matrix, high)
-            size_a, size_b, between = entry(now.sizes, low), entry(now.sizes, high), entry(a, high)
-            joined = _joined(linkage, a, b, between, (size_a, size_b, now.sizes))
-            # A merge must not sort before its parts, whatever the rounding.
-            height = jnp.maximum(between, jnp.maximum(entry(now.tops, low), entry(now.tops, high)))
-            joined, height = lax.optimization_barrier((joined, height))
-            matrix = with_entry(now.matrix, high, joined)
-            matrix = lax.dynamic_update_index_in_dim(
-                matrix, joined, high, 1, allow_negative_indices=False
-            )
-            values = (high, height, now.time)
-            return _Chain(
-                matrix,
-                with_entry(with_entry(now.sizes, low, 0 * size_a), high, size_a + size_b),
-                with_entry(now.tops, high, height),
-                links,
-                length - 2,
-                now.time + 1,
-                Merges(
-                    *(
-                        with_entry(own, low, value)
-                        for own, value in zip(now.merges, values, strict=True)
-                    )
-                ),
-            )
-
-        heights = jnp.where(present, jnp.inf, 0).astype(rows.dtype) + check
         unmerged = Merges(
-            jnp.where(present, places, nearest), heights, jnp.where(present, n, jnp.int32(-1))
+            jnp.where(present, lax.iota(jnp.int32, n), nearest),
+            jnp.where(present, jnp.inf, 0).astype(rows.dtype) + check,
+            jnp.where(present, n, zero - 1),
         )
-        zero, room = jnp.int32(0), jnp.zeros(n + 1, jnp.int32)
-        start = _Chain(matrix, weight, jnp.zeros_like(weight), room, zero, zero, unmerged)
-        return lax.while_loop(lambda now: now.time < count, merge, start).merges
+        matrix, first = lax.optimization_barrier((matrix, matrix[0]))
+        links, tops = jnp.zeros(n + 1, jnp.int32), jnp.zeros_like(weight)
+        start = _Chain(matrix, zero, first, weight, tops, links, zero, zero, unmerged)
+        return lax.while_loop(lambda now: now.time < count, partial(_merge, linkage), start).merges
 
     return solve(*lax.stop_gradient((metric, rows, weight)))

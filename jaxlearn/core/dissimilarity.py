@@ -26,7 +26,7 @@ METRICS = (
     "euclidean", "sqeuclidean", "manhattan", "chebyshev", *_ANGLES, "mahalanobis", "precomputed",
 )  # fmt: skip
 _OTHER_NAMES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan", "rank": "spearman"}
-_BLOCK_ELEMENTS = 1 << 20
+_BLOCK_ELEMENTS = 1 << 18
 
 
 def as_metric(metric: Any) -> Any:
@@ -38,6 +38,12 @@ def require_metric(metric: Any) -> None:
     """Raise unless `metric` is a known name, or a function of two rows."""
     if not callable(metric):
         require_choice("metric", metric, METRICS)
+
+
+def rows_at_a_time(n_targets: int, n_features: int) -> int:
+    """A block whose distances stay in cache, or if wide, one that repays reading the targets."""
+    least = min(max(32, 2 * n_features), 512, max(1, 32 * _BLOCK_ELEMENTS // n_targets))
+    return max(least, _BLOCK_ELEMENTS // max(n_targets, n_features))
 
 
 def unit_rows(X: Float[Array, "n d"]) -> Float[Array, "n d"]:
@@ -121,7 +127,7 @@ class Metric(Module):
         if self.name == "manhattan":
             return summed_differences(rows, targets, 1)
         if self.name == "chebyshev":
-            return pairwise(lambda a, b: jnp.max((a - b) * jnp.sign(a - b)), rows, targets)
+            return pairwise(lambda a, b: jnp.max(jnp.abs(a - b)), rows, targets)
         squared = accurate_squared_distances(rows, targets)
         if self.frame is None:
             blank = lacks_direction(rows)[:, None] ^ lacks_direction(targets)[None]
@@ -133,7 +139,7 @@ class Metric(Module):
         self, function: Callable[..., Any], rows: Array, targets: Array, *beside: Any
     ) -> Any:
         """A row-wise ``function(distances, *beside)``, which is applied a block at a time."""
-        limit = max(16, _BLOCK_ELEMENTS // max(len(targets), 8 * rows.shape[1]))
+        limit = rows_at_a_time(len(targets), rows.shape[1])
         return map_blocks(
             lambda own: function(self.between(own[0], targets), *own[1]), (rows, beside), limit
         )

@@ -9,15 +9,15 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxlearn.core.batching import in_any_member
 from jaxlearn.core.blocks import fold_blocks, map_blocks, pad_rows, round_up
+from jaxlearn.core.float64 import in_float64
 
 # The product form is off by a few roundings of the squared norms. Past this norm the error can
 # reach about 500 roundings of a unit distance.
 _LARGEST_SAFE_NORM = 512.0
 _PAIRWISE_ELEMENTS = 1 << 20
 _FEATURES_AT_A_TIME = 8
-_NARROW, _PATCHED = 32, 8
+_NARROW = 16
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -68,7 +68,7 @@ def summed_differences(
     A: Float[Array, "n d"], B: Float[Array, "m d"], power: int
 ) -> Float[Array, "n m"]:
     """Σ|a - b|ᵖ for every pair of rows and a `power` of 1 or 2, without cancellation."""
-    term = jnp.square if power == 2 else lambda difference: difference * jnp.sign(difference)
+    term = jnp.square if power == 2 else jnp.abs
     return sum_over_features(lambda difference, _: term(difference), A, B, jnp.ones((), A.dtype))
 
 
@@ -112,22 +112,27 @@ def product_form_cancels(A: Centred, B: Centred) -> Bool[Array, ""]:
     return ~(jnp.max(A.norm) <= _LARGEST_SAFE_NORM) & ~(jnp.max(B.norm) <= _LARGEST_SAFE_NORM)
 
 
+def _product_form(A: Array, B: Array) -> Array:
+    norms = jnp.sum(A * A, axis=1)[:, None] + jnp.sum(B * B, axis=1)[None]
+    squared = norms - inner_products(2 * A, B)
+    return jnp.where(squared <= 16 * jnp.finfo(A.dtype).eps * norms, 0, squared)
+
+
 def accurate_squared_distances(
     A: Float[Array, "n d"], B: Float[Array, "m d"]
 ) -> Float[Array, "n m"]:
-    """Squared distances that are each right to about five digits in float32, and 0 for equals.
+    """Squared distances that lose no more than the rows' own rounding, and are 0 for equals.
 
-    Wide rows take the product form, and differences for the few nearest, where that cancels.
+    For wide float32 rows, a CPU forms a product in float64 sooner than it takes differences.
     """
-    if A.shape[1] <= _NARROW or min(len(A), len(B)) <= _PATCHED:
-        return summed_differences(A, B, 2)
-    left, right = centre_rows(A, B, jnp.ones((), A.dtype))
-    rough = squared_distances(left, right)
-    nearness, nearest = lax.top_k(-lax.stop_gradient(rough), _PATCHED)
 
-    def patched() -> Array:
-        exact = jnp.sum(jnp.square(A[:, None] - B[nearest]), axis=2)
-        return rough.at[jnp.arange(len(A))[:, None], nearest].set(exact, unique_indices=True)
+    def by_differences(A: Array, B: Array) -> Array:
+        # The longer side goes last, where it is vectorised.
+        return summed_differences(A, B, 2) if len(A) <= len(B) else summed_differences(B, A, 2).T
 
-    many = ~jnp.all(-nearness[:, -1] > 0.01 * left.norm)
-    return lax.cond(in_any_member(many), lambda: summed_differences(A, B, 2), patched)
+    def by_product(A: Array, B: Array) -> Array:
+        return in_float64(_product_form, A, B).high
+
+    if A.shape[1] <= _NARROW or A.dtype == jnp.float64:
+        return by_differences(A, B)
+    return lax.platform_dependent(A, B, cpu=by_product, default=by_differences)

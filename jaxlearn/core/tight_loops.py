@@ -23,9 +23,11 @@ def window(array: Array, start: Any, size: int) -> Array:
     return lax.dynamic_slice_in_dim(array, start, size, allow_negative_indices=False)
 
 
-def with_entry(array: Array, position: Any, value: Any) -> Array:
+def with_entry(array: Array, position: Any, value: Any, axis: int = 0) -> Array:
     """``array.at[position].set(value)``, likewise, and without a scatter."""
-    return lax.dynamic_update_index_in_dim(array, value, position, 0, allow_negative_indices=False)
+    return lax.dynamic_update_index_in_dim(
+        array, value, position, axis, allow_negative_indices=False
+    )
 
 
 def with_window(array: Array, start: Any, values: Array) -> Array:
@@ -64,6 +66,13 @@ def rough_argmax(values: Float[Array, " n"]) -> Int[Array, ""]:
     low = (1 << (len(values) - 1).bit_length()) - 1
     bits = ordered_bits(values)
     return (integer_max((bits & ~low) | lax.iota(bits.dtype, len(bits))) & low).astype(jnp.int32)
+
+
+def exact_argmin(values: Float[Array, " n"]) -> Int[Array, ""]:
+    """``jnp.argmin``, by two integer maxima."""
+    bits = ~ordered_bits(values)
+    backwards = jnp.where(bits == integer_max(bits), -lax.iota(jnp.int32, len(bits)), -len(bits))
+    return -integer_max(backwards)
 
 
 def as_one_kernel(loop: Callable[..., Result], *arguments: Any) -> Result:

@@ -56,8 +56,7 @@ class Space(Module):
 
     def cost(self, rows: Float[Array, "n d"], centres: Float[Array, "n d"]) -> Float[Array, " n"]:
         """Each row's cost at the centre beside it."""
-        away = rows - centres
-        return jnp.sum(away * (away if self.power == 2 else jnp.sign(away)), axis=1)
+        return jnp.sum((jnp.square if self.power == 2 else jnp.abs)(rows - centres), axis=1)
 
     def loss(self, rows: Float[Array, "n d"], centres: Float[Array, "n d"]) -> Float[Array, " n"]:
         """The same in the user's terms: a squared Euclidean distance, or the other distance."""
