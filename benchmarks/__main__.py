@@ -29,7 +29,8 @@ def main(words):
             rows = [measure(case) for case in cases]
             print_table(f"{name}: {table}", rows)
             results += rows
-        print("\n| Measure | Target | Measured |\n|---|---|---|")
+        if results:
+            print("\n| Measure | Target | Measured |\n|---|---|---|")
         for (description, target), figure in family.summarise(results).items():
             if figure:
                 print(f"| {description} | {target} | {figure:.2f} |")

@@ -74,7 +74,7 @@ def kmeans(data, k):
         calls[name] = each_seed(
             lambda seed, kind=kind: kind(k, random_state=seed).fit(X).cluster_centers_
         )
-    goal = 1.005 * float(judge(OURS, calls[OURS]()))
+    goal = 1.005 * float(judge(SKLEARN, calls[SKLEARN]()))
     for steps in (25, 50, 100, 200):
         if float(judge("faiss", (call := each_seed(partial(_faiss, X, k, steps)))())) <= goal:
             calls["faiss"] = call
@@ -187,6 +187,7 @@ def method(name, data):
 
 def million(learner):
     """Twenty iterations. The idle row gives the memory of the process and its data alone."""
+    warnings.simplefilter("ignore", jl.ConvergenceWarning)
     X = np.random.default_rng(0).standard_normal((1_000_000, 32), np.float32)
     call = partial(learner.fit, X, key=jax.random.key(0)) if learner else lambda: None
     return {OURS: call}, lambda *_: ""
@@ -196,7 +197,7 @@ def cases():
     warnings.simplefilter("ignore", jl.ConvergenceWarning)
     for table, build in (("KMeans", kmeans), ("KMeans from one start", lloyd)):
         for data, k in (CENTRES | UNSEEN).items():
-            yield Case(table, f"{data}, k={k}", partial(build, data, k), cold=build is kmeans)
+            yield Case(table, f"{data}, k={k}", partial(build, data, k), cold=data == "letter")
     for data, k in (COMPONENTS | UNSEEN).items():
         yield Case("GaussianMixture", f"{data}, k={k}", partial(em, "full", data, k))
     for kind in ("tied", "diag", "spherical"):

@@ -112,11 +112,12 @@ class Form(Module):
     def cancels(self, variances: Any = 1.0) -> Bool[Array, ""]:
         """Whether products lose over three digits, for rows with these whitened `variances`."""
         means, whitening = lax.stop_gradient((self.means, self.whitening))
-        reach = jnp.square(times(jnp.abs(whitening), jnp.abs(means))) / variances
+        unit = jnp.max(jnp.abs(whitening))
+        reach = times(jnp.square(whitening / unit), jnp.square(means * unit)) / variances
         squares = jnp.sum(jnp.square(times(whitening, means)) / variances, axis=1)
         # The bulky form subtracts before it squares, and the others after.
         clear = self.is_bulky | (jnp.max(squares) <= 4096 + 16 * means.shape[1])
-        return ~(clear & (jnp.max(reach) <= 2.0**28))
+        return ~(clear & (jnp.max(reach) <= 2.0**33))
 
     @abc.abstractmethod
     def squares(self, rows: Float[Array, "n d"]) -> tuple[Float[Array, "k n"], Any]:

@@ -90,6 +90,9 @@ def screen(
     If X is a `precomputed` kernel matrix, its columns stand for the rows too. With `gaps`, NaN in
     X is no fault.
     """
+    # Under the user's jit, default weights and captured arrays are constants. XLA would fold what
+    # follows from them in its slow interpreter: 20 s for 300,000 rows.
+    data = lax.optimization_barrier(data)
     X, y, weight = lax.stop_gradient((data.X, data.y, data.weight))
     usable = (weight >= 0) & (weight < jnp.inf)
     present = usable & (weight > 0)

@@ -16,7 +16,6 @@ from jaxlearn.core.module import Module, static
 NARROW = 4
 # From this many centres or features on, a CPU is quicker with the centres along the last axis.
 _MANY = 32
-_ONE_CORE_PRODUCT = 440_000
 
 
 def first_minimum(values: Float[Array, "a b"], axis: int) -> Int[Array, " n"]:
@@ -27,14 +26,9 @@ def first_minimum(values: Float[Array, "a b"], axis: int) -> Int[Array, " n"]:
     return jnp.min(jnp.where(least, places, size - 1), axis=axis).astype(jnp.int32)
 
 
-def block_size(n_centres: int, n_features: int, n_rows: int = 1 << 20) -> int:
-    """How many rows to measure at a time, so that they and their costs stay in a CPU's cache.
-
-    A product of middling size is slower than a small one: it waits for a second core to wake.
-    """
-    alone = _ONE_CORE_PRODUCT // (n_centres * n_features)
-    size = min(alone, 2048) if alone >= 400 and n_rows < 64 * 1024 else 4096
-    return max(256, min(size, n_rows // 8, (1 << 20) // (n_centres + n_features)) // 128 * 128)
+def block_size(n_centres: int, n_features: int) -> int:
+    """How many rows to measure at a time, so that they and their costs stay in a CPU's cache."""
+    return max(256, min(4096, (1 << 20) // (n_centres + n_features)) // 128 * 128)
 
 
 class Codebook(Module):

@@ -8,6 +8,7 @@ iterates are those of the plain algorithm.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
@@ -169,8 +170,8 @@ class Lloyd(Module):
         self, now: Partition, codebook: Codebook, anew: Bool[Array, ""]
     ) -> tuple[Partition, Array]:
         """Give every row to its nearest centre, and count those that move."""
-        points, n = self.points, len(now.labels)
-        size = min(block_size(*now.means.shape, n), n)
+        points, n, k = self.points, len(now.labels), len(now.means)
+        size = min(block_size(*now.means.shape), max(256, n // 2048 * 128))
         stale = (points.pull > 0) & (anew | (now.expiry <= take(now.travel, now.labels)))
         stale, n_stale = list_true(stale, n)
 
@@ -185,18 +186,20 @@ class Lloyd(Module):
         start = (jnp.where(anew, 0, now.expiry), jnp.ones(n, bool))
         expiry, doubtful = sweep(measure, start, stale, size, jnp.where(anew, 0, n_stale))
         doubtful, n_doubtful = list_true(doubtful & (jnp.arange(n) < n_stale), n_stale)
-        clusters = jnp.arange(len(now.means), dtype=jnp.int32)[:, None]
+        clusters = jnp.arange(k, dtype=jnp.int32)[:, None]
 
         def move(state: tuple[Array, Array, Array], block: Block) -> tuple[Array, Array, Array]:
             labels, sums, n_moved = state
             places = take(stale, block.rows)
             rows, weight, old = take((points.rows, points.pull, labels), places)
             new = codebook.nearest(rows)
-            joins, leaves = jnp.where(block.new, new, -1), jnp.where(block.new & ~anew, old, -1)
-            signs = (joins[None] == clusters).astype(rows.dtype) - (leaves[None] == clusters)
-            flows = signs * weight[None]
-            totals, counts = (jnp.sum(own, axis=1, keepdims=True) for own in (flows, signs))
-            sums += jnp.concatenate([matmul(flows, rows) - totals * now.means, totals, counts], 1)
+            joins, leaves = jnp.where(block.new, new, k), jnp.where(block.new & ~anew, old, k)
+            flows = weight[None] * (joins[None] == clusters) - weight[None] * (
+                leaves[None] == clusters
+            )
+            sizes = jnp.stack([weight, jnp.ones_like(weight)], axis=1)
+            sizes = jax.ops.segment_sum(sizes, joins, k) - jax.ops.segment_sum(sizes, leaves, k)
+            sums += jnp.concatenate([matmul(flows, rows) - sizes[:, :1] * now.means, sizes], axis=1)
             moved = block.new & (new != old)
             labels = labels.at[jnp.where(moved, places, n)].set(new, mode="drop")
             return labels, sums, n_moved + count_true(moved)
