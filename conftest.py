@@ -21,7 +21,7 @@ CHECKED = {
 # The tests that run long, or in which the optimiser could change the rounding.
 OPTIMISED = (
     "tests/kernels", "tests/solvers", "tests/svm", "test_billiard", "test_gradients.py",
-    "test_heart", "float32", "binary_score",
+    "test_heart", "float32", "binary_score", "distances_are_scipys",
 )  # fmt: skip
 with install_import_hook(
     [f"jaxlearn.{folder}.{name}" for folder, names in CHECKED.items() for name in names],

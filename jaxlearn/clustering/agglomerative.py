@@ -10,9 +10,9 @@ from jaxtyping import Array, Float, Int
 
 from jaxlearn.clustering.chain import LINKAGES, find_merges
 from jaxlearn.clustering.tree import Tree, heights_of
-from jaxlearn.core.clusterer import Clusterer, ClusterModel, require_rows
+from jaxlearn.core.clusterer import ClusterModel, MetricClusterer, require_rows
 from jaxlearn.core.data import Data
-from jaxlearn.core.dissimilarity import Metric, as_metric, require_metric
+from jaxlearn.core.dissimilarity import Metric
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.keys import Key
 from jaxlearn.core.module import (
@@ -102,7 +102,7 @@ def _cut(model: AgglomerativeModel, n_clusters: Any, height: Any) -> Array:
     return model._for_each_member(labels)
 
 
-class AgglomerativeClustering(Clusterer[AgglomerativeModel]):
+class AgglomerativeClustering(MetricClusterer[AgglomerativeModel]):
     """Merge the two nearest clusters until one is left, and cut that hierarchy.
 
     Time and memory are quadratic, so it takes at most 32,768 rows. A row of weight w starts as a
@@ -132,12 +132,10 @@ class AgglomerativeClustering(Clusterer[AgglomerativeModel]):
 
     n_clusters: int | None = static(default=None)
     _: KW_ONLY
-    metric: Any = static(default="euclidean", converter=as_metric)
     linkage: str = static(default="ward")
     distance_threshold: Setting = setting(None, NON_NEGATIVE, trainable=False)
 
     def __check_init__(self) -> None:
-        require_metric(self.metric)
         require_choice("linkage", self.linkage, LINKAGES)
         if self.linkage == "ward" and self.metric != "euclidean":
             raise ValueError("Ward's linkage needs metric='euclidean'. Use linkage='average'.")
@@ -145,10 +143,6 @@ class AgglomerativeClustering(Clusterer[AgglomerativeModel]):
             require_count("n_clusters", self.n_clusters)
             if self.distance_threshold is not None:
                 raise ValueError("Give only one of n_clusters and distance_threshold.")
-
-    @property
-    def _is_precomputed(self) -> bool:
-        return self.metric == "precomputed"
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> AgglomerativeModel:
         n, count, linkage = len(data.X), self.n_clusters or 2, self.linkage
@@ -163,8 +157,11 @@ class AgglomerativeClustering(Clusterer[AgglomerativeModel]):
         rows, present = metric.embed(data.X), data.weight > 0
         merges = find_merges(metric, rows, data.weight * ~is_failure(fault), linkage)
         tree, heights = Tree.of(merges, present)
+        heights = jnp.where(heights == -jnp.inf, 0, heights)
+        negative = flag(Status.BAD_DISTANCES, jnp.min(heights) < -1e-3 * jnp.max(heights))
+        heights = jnp.maximum(heights, 0)
         inputs = (tree, metric, rows, data.weight)
-        heights = known_value(lambda own: heights_of(*own, linkage), heights, inputs)
+        heights = known_value(lambda own: heights_of(linkage, *own), heights, inputs)
         too_few = (self.distance_threshold is None) & (jnp.sum(present) < count)
         overflow = flag(Status.OVERFLOW, ~jnp.all(jnp.isfinite(heights)))
         return AgglomerativeModel(
@@ -173,5 +170,7 @@ class AgglomerativeClustering(Clusterer[AgglomerativeModel]):
             metric,
             metric.targets(rows),
             labels=_labels(tree, heights, count, self.distance_threshold),
-            info=Info(worst(overflow, flag(Status.EMPTY_CLUSTER, too_few)), jnp.int32(n - 1)),
+            info=Info(
+                worst(overflow, negative, flag(Status.EMPTY_CLUSTER, too_few)), jnp.int32(n - 1)
+            ),
         )

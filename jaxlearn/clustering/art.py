@@ -52,11 +52,11 @@ class FuzzyARTModel(ClusterModel):
     @property
     def n_clusters(self) -> Int[Array, ""]:
         """The number of categories at the finest level."""
-        return self.categories.count[..., -1]
+        return self.categories.used[..., -1]
 
     def _in_use(self, values: Array, level: int) -> Array:
         """Under a trace or in a batch, the spare capacity stays."""
-        count = self.categories.count
+        count = self.categories.used
         own = jnp.take(values, level % count.shape[-1], axis=count.ndim - 1)
         return own if is_traced(count) or count.ndim > 1 else own[: int(count[level])]
 

@@ -28,7 +28,7 @@ class Merges(NamedTuple):
     Attributes:
         into: The cluster that each joins.
         height: The distance between the two, which is infinite for the root.
-        time: The order in which they were found. An absent row has -1, and joins at height 0.
+        time: The order in which they were found. An absent row has -1, and a height of -∞.
     """
 
     into: Int[Array, " n"]
@@ -101,7 +101,7 @@ def _extend(now: _Chain) -> _Chain:
     """Grow the chain until its last two clusters are each other's nearest."""
     places, live = lax.iota(jnp.int32, len(now.sizes)), now.sizes > 0
 
-    def link(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def link(state: tuple) -> tuple:
         matrix, links, length, previous, _ = state
         last, before = entry(links, length - 1), entry(links, jnp.maximum(length - 2, 0))
         own = jnp.where(live & (places != last), entry(matrix, last), jnp.inf)
@@ -151,11 +151,11 @@ def find_merges(
         count = jnp.where(check == 0, jnp.sum(present, dtype=jnp.int32) - 1, 0)
         unmerged = Merges(
             jnp.where(present, lax.iota(jnp.int32, n), nearest),
-            jnp.where(present, jnp.inf, 0).astype(rows.dtype) + check,
+            jnp.where(present, jnp.inf, -jnp.inf).astype(rows.dtype) + check,
             jnp.where(present, n, zero - 1),
         )
         matrix, first = lax.optimization_barrier((matrix, matrix[0]))
-        links, tops = jnp.zeros(n + 1, jnp.int32), jnp.zeros_like(weight)
+        links, tops = jnp.zeros(n + 1, jnp.int32), jnp.full_like(weight, -jnp.inf)
         start = _Chain(matrix, zero, first, weight, tops, links, zero, zero, unmerged)
         return lax.while_loop(lambda now: now.time < count, partial(_merge, linkage), start).merges
 

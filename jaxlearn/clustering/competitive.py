@@ -12,7 +12,7 @@ from jaxlearn.core.clusterer import StreamClusterer, warm_or_cold
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Iterate, Runs, running
 from jaxlearn.core.implicit import known_value
-from jaxlearn.core.keys import Key, require_key, subkey
+from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.module import (
     RATE,
     Module,
@@ -160,7 +160,9 @@ class CompetitiveLearning(CentresLearner[KMeansModel], StreamClusterer[KMeansMod
             if task.given is not None:
                 return task.given, none
             seeds = points.seeds(
-                self.init_, self.n_clusters, subkey(require_key(key, self), self.max_iter)
+                self.init_,
+                self.n_clusters,
+                jax.random.fold_in(require_key(key, self), self.max_iter),
             )
             return points.rows[seeds], seeds
 
@@ -179,8 +181,9 @@ class CompetitiveLearning(CentresLearner[KMeansModel], StreamClusterer[KMeansMod
         return KMeansModel.of(points, units, points.nearest(units), runs.info)
 
     def _absorb(self, model: KMeansModel, data: Data) -> KMeansModel:
-        points = Points.of(self.metric, data.X, data.weight)
-        units = points.space.enter(self._warm(model, data)[0])
+        earlier = self._warm(model, data)[0]
+        points = Points.of(self.metric, data.X, data.weight, earlier)
+        units = points.space.enter(earlier)
         units = _present(points, units, self.final_learning_rate, jnp.arange(len(data.X)))
         labels = points.nearest(units)
         totals = model.cluster_weights + sum_by_group(points.pull, labels, len(units))

@@ -10,12 +10,17 @@ from jaxlearn.clustering.expectation import quick_moments, smooth_moments
 from jaxlearn.clustering.gaussians import Gaussians, diagonals, identity, times
 from jaxlearn.clustering.maximisation import VANISHED, invert, maximise, propose, whitened_floor
 from jaxlearn.core.distances import matmul
-from jaxlearn.core.driver import Iterate, repeat, running
-from jaxlearn.core.implicit import implicit_solution
+from jaxlearn.core.driver import WORK_PER_STEP, Iterate, repeat, running
+from jaxlearn.core.implicit import implicit_solution, known_value
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.status import Status, flag
 
-_WORK_PER_STEP, _LONGEST_RECORD = 1 << 33, 1000
+_LONGEST_RECORD = 1000
+
+
+def work_per_iteration(n: int, d: int, k: int, covariance_type: str) -> int:
+    """In multiplications, or their worth of time."""
+    return n * (k + 4) * (d * (d if covariance_type in ("full", "tied") else 4) + 128)
 
 
 class Given(NamedTuple):
@@ -75,7 +80,7 @@ class EM(Module):
     @property
     def max_iter(self) -> Array:
         """The cap on each run's iterations."""
-        return jnp.where(self.polishes, max(self.cap, 5000), self.cap)
+        return jnp.where(self.polishes, max(self.cap, 20_000), self.cap)
 
     def start(self, gaussians: Gaussians, factor: Array, rough: Array | bool) -> Iterate:
         """One run."""
@@ -88,8 +93,8 @@ class EM(Module):
     def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
         """Take a fraction of a second's iterations."""
         k, d = now.values.gaussians.means.shape
-        work = len(self.rows) * k * d * (d + 16 if now.values.factor.ndim == 3 else 16)
-        count = 1 if self.by_hand else max(1, _WORK_PER_STEP // work)
+        work = work_per_iteration(len(self.rows), d, k, now.values.gaussians.covariance_type)
+        count = 1 if self.by_hand else max(1, WORK_PER_STEP // work)
         return repeat(self._iterate, now, jnp.minimum(now.n_iter + count, self.max_iter))
 
     def _iterate(self, now: Iterate) -> Iterate:
@@ -103,8 +108,14 @@ class EM(Module):
         # A small change is lost in the likelihood's rounding, and the step tells it instead. EM
         # does not turn back, so a step that does is rounding too.
         blurred = change < 8 * jnp.finfo(change.dtype).eps * (4 + jnp.abs(likelihood))
-        gain = matmul(step, step) * (matmul(step, old.step) > 0)
-        change = jnp.where(blurred, gain, change) + 0 * gain
+        onward, last = matmul(step, old.step), matmul(old.step, old.step)
+        gain = matmul(step, step) * (onward > 0)
+        # Steps that shrink by this ratio each time have gain / (1 - ratio)² still to go. A plateau
+        # has small steps too, but they do not shrink.
+        ratio = jnp.clip(onward / jnp.where(last > 0, last, 1), 0, 1)
+        ahead = jnp.where(gain > 0, gain / jnp.square(1 - ratio), 0)
+        settled = jnp.where(onward > 0, ahead, jnp.where(blurred, 0, jnp.inf))
+        change = jnp.where(self.polishes, settled, jnp.where(blurred, gain, change)) + 0 * gain
         tol = jnp.where(self.polishes, jnp.minimum(self.tol, 1e-10), self.tol)
         record = old.record.at[now.n_iter].set(
             jnp.where(old.rough, jnp.nan, likelihood), mode="drop"
@@ -127,16 +138,19 @@ class EM(Module):
         factor = choose(self.given.factor, factor)
         return found.replace(whitening=invert(factor)), factor
 
-    def fixed_point(self, found: Estimate) -> Gaussians:
-        """The components that were `found`, with the derivatives of a fixed point of EM."""
+    def fixed_point(self, found: Estimate, reached: Bool[Array, ""]) -> tuple[Gaussians, Array]:
+        """The components and likelihood that were `found`, with the derivatives of a fixed point.
+
+        Those are NaN unless one was `reached`: elsewhere the formula can have any sign and size.
+        """
         inputs = (found.gaussians, found.factor, self.rows, self.weight, self.floor)
         hard = self.hard
 
         def residual(offsets: tuple, inputs: tuple) -> tuple:
-            gaussians = _moved(*inputs[:2], offsets)
-            moments = smooth_moments(gaussians, *inputs[2:4], hard)
-            new = propose(gaussians, moments, inputs[4])
-            scales, alive = _scales(inputs[0]), (inputs[0].weights > VANISHED)[:, None]
+            anchor, factor, rows, weight, floor = inputs
+            gaussians = _moved(anchor, factor, offsets)
+            new = propose(gaussians, smooth_moments(gaussians, rows, weight, hard), floor)
+            scales, alive = _scales(anchor), (anchor.weights > VANISHED)[:, None]
             stretch = identity(new.covariances) - new.covariances
             if stretch.ndim == 3:
                 stretch = jnp.tril(stretch, -1) + stretch * identity(stretch) / 2
@@ -152,7 +166,18 @@ class EM(Module):
         own = found.gaussians
         zeros = tuple(map(jnp.zeros_like, (own.weights, own.means, own.whitening)))
         offsets = implicit_solution(residual, None, zeros, inputs, near_identity=True)
-        return _moved(own, found.factor, offsets)
+        spoiler = jnp.where(reached, 1, jnp.nan)
+        offsets = known_value(
+            lambda own: tuple(x * own[1] for x in own[0]), zeros, (offsets, spoiler)
+        )
+        gaussians = _moved(own, found.factor, offsets)
+
+        def likelihood(inputs: tuple[Gaussians, Array, Array]) -> Array:
+            return smooth_moments(*inputs, hard).log_likelihood
+
+        return gaussians, known_value(
+            likelihood, found.likelihood, (gaussians, self.rows, self.weight)
+        )
 
 
 def _scales(gaussians: Gaussians) -> tuple[Array, Array, Array]:

@@ -24,10 +24,11 @@ def _block_size(form: Form) -> int:
 
 def posteriors(log_joint: Float[Array, "k n"], hard: Any) -> tuple[Array, Float[Array, " n"]]:
     """Each row's shares and its log density. If `hard`, both are of its best component alone."""
-    best = lax.stop_gradient(jnp.max(log_joint, axis=0, keepdims=True))
+    top = jnp.max(log_joint, axis=0, keepdims=True)
+    best = lax.stop_gradient(top)
     odds = jnp.where(hard, log_joint == best, jnp.exp(log_joint - best))
     total = jnp.sum(odds, axis=0, keepdims=True)
-    return odds / total, (best + jnp.where(hard, 0, jnp.log(total)))[0]
+    return odds / total, jnp.where(hard, top, best + jnp.log(total))[0]
 
 
 def for_rows(function: Callable[[Array], Any], gaussians: Gaussians, rows: Array) -> Any:
@@ -99,12 +100,14 @@ def quick_moments(
         if len(second) < len(mass):
             shift, mass = (jnp.sum(own, axis=0, keepdims=True) for own in (shift, mass))
         variances = jnp.maximum(second - shift, 0) / mass + floor
-        return found, quick.cancels(variances) | ~jnp.isfinite(jnp.sum(second))
+        return found, quick.cancels(variances, floor) | ~jnp.isfinite(jnp.sum(second))
 
     shapes = jax.eval_shape(by_products)
     unknown = jax.tree.map(lambda shape: jnp.ones(shape.shape, shape.dtype), shapes)
-    found, cancels = lax.cond(in_any_member(~quick.cancels()), by_products, lambda: unknown)
-    cancels |= quick.cancels()
+    found, cancels = lax.cond(
+        in_any_member(~quick.cancels(1.0, floor)), by_products, lambda: unknown
+    )
+    cancels |= quick.cancels(1.0, floor)
     return lax.cond(
         in_any_member(cancels), lambda: using(gaussians.by_differences()), lambda: found
     )

@@ -12,12 +12,12 @@ from jaxlearn.core.batching import map_members, vmap_runs
 from jaxlearn.core.clusterer import StreamClusterer, warm_or_cold
 from jaxlearn.core.data import Data
 from jaxlearn.core.dissimilarity import as_metric
-from jaxlearn.core.driver import Iterate, Runs
+from jaxlearn.core.driver import WORK_PER_STEP, Iterate, Runs
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.module import NON_NEGATIVE, Setting, require_count, setting, static
 from jaxlearn.core.moments import sum_by_group
-from jaxlearn.solvers.lloyd import Lloyd
+from jaxlearn.solvers.lloyd import Lloyd, work_per_iteration
 from jaxlearn.solvers.points import CENTRED_METRICS, Points
 
 
@@ -87,6 +87,19 @@ class KMeans(CentresLearner[KMeansModel], StreamClusterer[KMeansModel]):
         self._check_shapes(data)
         return Lloyd.of(Points.of(self.metric, data.X, data.weight), self.tol, self.max_iter)
 
+    @property
+    def _n_runs(self) -> int:
+        if not self._draws_start:
+            return 1
+        return (
+            (10 if self.init_ == "random" else 1) if isinstance(self.n_init, str) else self.n_init
+        )
+
+    def _is_brief(self, data: Data) -> bool:
+        (n, d), power = data.X.shape, 1 if self.metric == "manhattan" else 2
+        work = work_per_iteration(n, d, self.n_clusters, power) * self.max_iter
+        return self._n_runs == 1 and work <= 4 * WORK_PER_STEP
+
     def _for_hand_steps(self, task: Lloyd) -> Lloyd:
         return task.replace(by_hand=True)
 
@@ -100,9 +113,7 @@ class KMeans(CentresLearner[KMeansModel], StreamClusterer[KMeansModel]):
     def _start(self, task: Lloyd, key: Key, warm: Any) -> Iterate:
         points = task.points
         if warm is None:
-            automatic = 10 if self._draws_start and self.init_ == "random" else 1
-            count = automatic if isinstance(self.n_init, str) else self.n_init
-            centres = self._first_centres(points, key, count)
+            centres = self._first_centres(points, key, self._n_runs)
         else:
             centres = warm_or_cold(
                 warm[1],
@@ -125,9 +136,9 @@ class KMeans(CentresLearner[KMeansModel], StreamClusterer[KMeansModel]):
         return KMeansModel.of(points, space.project(means), labels, runs.info)
 
     def _absorb(self, model: KMeansModel, data: Data) -> KMeansModel:
-        points = Points.of(self.metric, data.X, data.weight)
-        space, seen = points.space, model.cluster_weights
-        centres = space.enter(self._warm(model, data)[0])
+        earlier = self._warm(model, data)[0]
+        points = Points.of(self.metric, data.X, data.weight, earlier)
+        space, seen, centres = points.space, model.cluster_weights, points.space.enter(earlier)
         labels = points.nearest(centres)
         # A centre that has won nothing so far moves to the row that is worst served.
         worst = jnp.argmax(space.cost(points.rows, centres[labels]) * (points.pull > 0))

@@ -10,9 +10,9 @@ from jaxtyping import Array, Float, Int
 from jaxlearn.clustering.centres import CentresLearner, CentresModel, with_faults
 from jaxlearn.clustering.swaps import Swaps
 from jaxlearn.core.batching import map_members, vmap_runs
-from jaxlearn.core.clusterer import warm_or_cold
+from jaxlearn.core.clusterer import MetricClusterer, warm_or_cold
 from jaxlearn.core.data import Data
-from jaxlearn.core.dissimilarity import Metric, as_metric, require_metric
+from jaxlearn.core.dissimilarity import Metric
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.keys import Key, require_key
@@ -49,7 +49,7 @@ class KMedoidsModel(CentresModel):
         return self._reduce(lambda own: own, X)
 
 
-class KMedoids(CentresLearner[KMedoidsModel]):
+class KMedoids(CentresLearner[KMedoidsModel], MetricClusterer[KMedoidsModel]):
     r"""The rows that, as centres, minimise the sum of distances from the nearest.
 
     .. math:: \min_{m} \sum_i w_i \min_j d(x_i, x_{m_j})
@@ -76,7 +76,6 @@ class KMedoids(CentresLearner[KMedoidsModel]):
     Kaufman and Rousseeuw (1990), "Finding groups in data".
     """
 
-    metric: Any = static(default="euclidean", converter=as_metric)
     n_init: int = static(default=1)
     max_iter: int = static(default=300)
 
@@ -93,13 +92,8 @@ class KMedoids(CentresLearner[KMedoidsModel]):
         self.n_init, self.max_iter = n_init, max_iter
 
     def __check_init__(self) -> None:
-        require_metric(self.metric)
         require_count("n_init", self.n_init)
         require_count("max_iter", self.max_iter)
-
-    @property
-    def _is_precomputed(self) -> bool:
-        return self.metric == "precomputed"
 
     def _task(self, data: Data) -> Swaps:
         self._check_shapes(data)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlearn.clustering.em import EM, Given
+from jaxlearn.clustering.em import EM, Given, work_per_iteration
 from jaxlearn.clustering.expectation import smooth_moments
 from jaxlearn.clustering.gaussians import (
     COVARIANCE_TYPES,
@@ -24,7 +24,7 @@ from jaxlearn.core.batching import vmap_runs
 from jaxlearn.core.clusterer import StreamClusterer, require_earlier, require_rows, warm_or_cold
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
-from jaxlearn.core.driver import Iterate, Runs
+from jaxlearn.core.driver import WORK_PER_STEP, Iterate, Runs
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.implicit import being_differentiated
 from jaxlearn.core.iterative import IterativeLearner
@@ -58,8 +58,8 @@ class GaussianMixture(
     .. math:: \max \sum_i w_i \log \sum_j \pi_j \, N(x_i \mid \mu_j, \Sigma_j)
 
     The gradient is that of EM's fixed point, in `reg_covar`, X and the weights. It holds only
-    there, so under differentiation a run goes on to a `tol` of 1e-10, for up to 5,000 iterations.
-    Hard assignments are held fixed.
+    there, so under differentiation a run goes on until it arrives, for up to 20,000 iterations. If
+    it does not, the status says so and the gradient is NaN. Hard assignments are held fixed.
 
     Args:
         n_components: The number of Gaussians.
@@ -150,14 +150,22 @@ class GaussianMixture(
         origin, total = Frame.around(data.X, data.weight).origin, jnp.sum(data.weight)
         spreads = _spreads(lax.stop_gradient(data))
         inputs = (data.X - origin[None], data.weight / total, self._floor(spreads))
-        settings = (
-            self._given(origin),
-            self.tol,
-            being_differentiated(inputs),
-            self.max_iter,
-            self.hard,
+        return EM(
+            *inputs,
+            origin=origin,
+            total_weight=total,
+            spread=jnp.max(spreads),
+            given=self._given(origin),
+            tol=self.tol,
+            polishes=being_differentiated(inputs),
+            cap=self.max_iter,
+            hard=self.hard,
         )
-        return EM(*inputs, origin, total, jnp.max(spreads), *settings)
+
+    def _is_brief(self, data: Data) -> bool:
+        n, d = data.X.shape
+        work = work_per_iteration(n, d, self.n_components, self.covariance_type)
+        return self.n_init == 1 and work * self.max_iter <= 4 * WORK_PER_STEP
 
     def _for_hand_steps(self, task: EM) -> EM:
         return task.replace(by_hand=True)
@@ -185,8 +193,8 @@ class GaussianMixture(
         k, kind = self.n_components, self.covariance_type
 
         def start(means: Array) -> Iterate:
-            if all(own is not None for own in task.given):
-                weights, _, factor = task.given
+            weights, given_means, factor = task.given
+            if weights is not None and given_means is not None and factor is not None:
                 return task.start(Gaussians(weights, means, invert(factor), kind), factor, False)
             # Equal spheres, so that the most probable component is the nearest.
             shape = factor_shape(kind, *means.shape)
@@ -202,7 +210,8 @@ class GaussianMixture(
 
         shape = (self.n_components, data.X.shape[1], self.covariance_type)
         require_earlier(model, GaussianMixtureModel, form, shape)
-        return *cast_floats((model.gaussians, model.origin), data.X.dtype), ~model.info.failed
+        gaussians, origin = cast_floats((model.gaussians, model.origin), data.X.dtype)
+        return gaussians, origin, ~model.info.failed
 
     def _start(self, task: EM, key: Key, warm: Any) -> Iterate:
         if warm is None:
@@ -223,14 +232,15 @@ class GaussianMixture(
         spoiled = jnp.any(jax.vmap(lambda own: _collapsed(own, floor))(found.gaussians), axis=1)
         runs = runs.best(jnp.where(spoiled & ~jnp.all(spoiled), jnp.inf, -found.likelihood))
         found = jax.tree.map(lambda leaf: leaf[0], runs.now.values)
+        gaussians, likelihood = task.fixed_point(found, runs.info.converged)
         return _model(
-            task.fixed_point(found),
+            gaussians,
             Data(task.rows, None, task.weight),
             runs.info,
             origin=task.origin,
             floor=task.floor,
             lower_bounds=found.record,
-            lower_bound=found.likelihood,
+            lower_bound=likelihood,
             total_weight=task.total_weight,
         )
 
@@ -278,7 +288,7 @@ def _collapsed(gaussians: Gaussians, floor: Float[Array, " d"]) -> Bool[Array, "
     return (shares > 1 - 1e-4) | (gaussians.weights <= 2 * VANISHED)
 
 
-def _model(gaussians: Gaussians, data: Data, info: Info, **rest: Array) -> GaussianMixtureModel:
+def _model(gaussians: Gaussians, data: Data, info: Info, **rest: Any) -> GaussianMixtureModel:
     collapsed = _collapsed(gaussians, rest["floor"])
     finite = jnp.isfinite(sum(jnp.sum(leaf) * 0 for leaf in jax.tree.leaves(gaussians)))
     faults = flag(Status.COLLAPSED, jnp.any(collapsed)), flag(Status.OVERFLOW, ~finite)

@@ -23,7 +23,8 @@ class GaussianMixtureModel(ClusterModel, DensityModel):
     Attributes:
         collapsed: Which components sit on one point, or have lost all their rows.
         lower_bounds: The mean log likelihood before each of the first 1,000 updates, and then NaN.
-        lower_bound: The same before the last update.
+            It has no gradient.
+        lower_bound: The same before the last update, with a gradient.
         total_weight: The weight of all the rows that it has learnt from.
     """
 

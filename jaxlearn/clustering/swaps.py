@@ -70,7 +70,7 @@ class Swaps(Module):
         both = jnp.where(self.weight[:, None] > 0, both, 0)
         offered = both[:, k:]
 
-        def swap(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        def swap(state: tuple) -> tuple:
             places, held, saved, count, _ = state
             leaving, joining, saving = self._best_swap(held, offered, self.weight[tried] > 0)
             gains = saving > 0

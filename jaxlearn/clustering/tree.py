@@ -93,7 +93,7 @@ def _ward_heights(tree: Tree, metric: Metric, rows: Array, weight: Array) -> Arr
 
 
 def heights_of(
-    tree: Tree, metric: Metric, rows: Float[Array, "n d"], weight: Float[Array, " n"], linkage: str
+    linkage: str, tree: Tree, metric: Metric, rows: Float[Array, "n d"], weight: Float[Array, " n"]
 ) -> Float[Array, " n-1"]:
     """The height of each merge, from the pairs of rows that it joins. This has the derivative."""
     if linkage == "ward":

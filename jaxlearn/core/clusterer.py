@@ -11,11 +11,12 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.data import Data
+from jaxlearn.core.dissimilarity import are_no_distances, as_metric, require_metric
 from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import Learner, Schema, present, stamp
 from jaxlearn.core.model import Model
-from jaxlearn.core.module import is_float
-from jaxlearn.core.status import is_failure
+from jaxlearn.core.module import is_float, static
+from jaxlearn.core.status import Status, flag, is_failure, worst
 
 
 class ClusterModel(Model):
@@ -64,13 +65,32 @@ class Clusterer(Learner[Clusters]):
         return self.fit(X, y, sample_weight=sample_weight, key=key).labels
 
 
+class MetricClusterer(Clusterer[Clusters]):
+    """A clusterer whose setting `metric` may be any distance."""
+
+    _: KW_ONLY
+    metric: Any = static(default="euclidean", converter=as_metric)
+
+    def __check_init__(self) -> None:
+        require_metric(self.metric)
+
+    @property
+    def _is_precomputed(self) -> bool:
+        return self.metric == "precomputed"
+
+    def _screen(self, data: Data) -> tuple[Data, Int[Array, ""]]:
+        data, fault = super()._screen(data)
+        bad = self._is_precomputed and are_no_distances(data.X, data.weight)
+        return data, worst(fault, flag(Status.BAD_DISTANCES, bad))
+
+
 def require_rows(data: Data, name: str, count: int) -> None:
     """Raise unless there is a row for each of the clusters that the setting `name` counts."""
     if count > len(data.X):
         raise ValueError(f"{name}={count} is more than the {len(data.X)} rows of X.")
 
 
-def require_earlier(model: Any, kind: type, shape_of: Any, shape: tuple[int, ...]) -> None:
+def require_earlier(model: Any, kind: type[Model], shape_of: Any, shape: tuple) -> None:
     """Raise unless `model` is one `kind` of model, for which `shape_of` gives `shape`."""
     if not isinstance(model, kind) or model.info.status.ndim or shape_of(model) != shape:
         raise ValueError(
@@ -99,7 +119,7 @@ class StreamClusterer(Clusterer[Clusters]):
         Args:
             model: The model so far. With None, the result is ``fit(X)``.
             X: The batch. The new model's `labels` are those of its rows.
-            sample_weight: The rows' weights. Use 0 to pad a short batch.
+            sample_weight: The rows' weights. Use 0 to pad. Padding alone changes nothing.
             key: For the first batch.
         """
         if model is None:
@@ -114,8 +134,10 @@ def _absorb(learner: StreamClusterer[Clusters], model: Clusters, data: Data) -> 
     if not isinstance(model, ClusterModel):
         raise ValueError("partial_fit takes the model so far, or None, and then the batch.")
     learner, data, fault = learner._admit(data, None)
-    status = model.info.status
+    status, idle = model.info.status, fault == Status.NO_WEIGHT.value
     info = model.info.replace(status=jnp.zeros_like(status), n_iter=model.info.n_iter + 1)
-    result = learner._absorb(model.replace(info=info), data)
+    result = learner._absorb(model.replace(info=info), data.replace(weight=data.weight + idle))
     fault = jnp.where(is_failure(status), status, fault)
-    return stamp(result, learner, fault, data.X.shape[1])
+    unchanged = model._named(None, None, None).replace(labels=jnp.full_like(result.labels, -1))
+    result = stamp(result, learner, fault, data.X.shape[1])
+    return jax.tree.map(lambda a, b: jnp.where(idle, a.astype(b.dtype), b), unchanged, result)

@@ -1,6 +1,7 @@
 """The distances that a learner's `metric` can name."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ from jaxlearn.core.distances import (
     summed_differences,
 )
 from jaxlearn.core.frame import Frame
-from jaxlearn.core.module import Module, frozen, require_choice, static
+from jaxlearn.core.module import Module, array_module, frozen, require_choice, static
 from jaxlearn.core.moments import column_spreads, weighted_mean
 
 _ANGLES = ("cosine", "correlation", "spearman")
@@ -65,10 +66,32 @@ def _whitening(rows: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[A
     scores = (rows - weighted_mean(rows, weight)[None]) * scale[None]
     total = jnp.sum(weight)
     divisor = total - jnp.minimum(1, total / jnp.maximum(jnp.sum(weight > 0), 2))
-    correlation = matmul(scores.T * weight[None], scores) / jnp.where(divisor > 0, divisor, 1)
-    # Rounding is all that collinear columns differ by, and this keeps it small.
-    ridge = (16 + len(scale)) * jnp.finfo(rows.dtype).eps * jnp.eye(len(scale), dtype=rows.dtype)
-    return solve_triangular(jnp.linalg.cholesky(correlation + ridge), jnp.diag(scale), lower=True).T
+    present = weight > 0
+    share = jnp.sqrt(jnp.where(present, weight, 1) / jnp.where(divisor > 0, divisor, 1)) * present
+    # Collinear columns differ only by rounding, and the ridge keeps that small. Factoring the rows
+    # keeps twice the digits that factoring their covariance would.
+    ridge = 128 * jnp.finfo(rows.dtype).eps * jnp.eye(len(scale), dtype=rows.dtype)
+    factor = jnp.linalg.qr(jnp.concatenate([scores * share[:, None], ridge]), mode="r")
+    return solve_triangular(factor.T, jnp.diag(scale), lower=True).T
+
+
+def _flat_at_equals(function: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
+    """A user's distance, with derivative 0 between equal rows, where a square root's is NaN."""
+    equal = jnp.all(a == b)
+    distance = function(*(jnp.where(equal, lax.stop_gradient(own), own) for own in (a, b)))
+    return jnp.where(equal, lax.stop_gradient(distance), distance)
+
+
+def are_no_distances(X: Any, weight: Any) -> Any:
+    """Whether a matrix, in its rows with weight, is plainly not one of distances."""
+    if X.shape[0] != X.shape[1]:
+        raise ValueError(f"A precomputed matrix of distances must be square; got {X.shape}.")
+    xp = array_module(X, weight)
+    X = xp.where((weight[:, None] > 0) & (weight[None] > 0), X, 0)
+    rounding = 1e-3 * xp.abs(X).max()
+    return (
+        (X.min() < -rounding) | (X.diagonal().max() > rounding) | ((X - X.T).max() > 10 * rounding)
+    )
 
 
 class Metric(Module):
@@ -85,8 +108,6 @@ class Metric(Module):
     @classmethod
     def of(cls, name: Any, X: Float[Array, "n d"], weight: Array | None = None) -> Self:
         """The metric of that `name` for these training rows."""
-        if name == "precomputed" and X.shape[0] != X.shape[1]:
-            raise ValueError(f"A precomputed matrix of distances must be square; got {X.shape}.")
         if name not in ("euclidean", "sqeuclidean", "mahalanobis"):
             return cls(name)
         frame = Frame.around(X, weight)
@@ -121,7 +142,7 @@ class Metric(Module):
     def between(self, rows: Float[Array, "n d"], targets: Array) -> Float[Array, "n m"]:
         """The distance from each embedded row to each target."""
         if callable(self.name):
-            return pairwise(self.name, rows, targets).astype(rows.dtype)
+            return pairwise(partial(_flat_at_equals, self.name), rows, targets).astype(rows.dtype)
         if self.name == "precomputed":
             return rows[:, targets]
         if self.name == "manhattan":

@@ -18,6 +18,8 @@ from jaxlearn.core.status import Info, Status, flag, is_failure, worst
 
 _HISTORY = 32
 _SECONDS_PER_CHUNK = 0.25
+# The multiplications that a core gets through in about that time.
+WORK_PER_STEP = 1 << 33
 UNLIMITED = np.int32(np.iinfo(np.int32).max)
 
 

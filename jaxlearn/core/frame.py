@@ -38,7 +38,8 @@ class Frame(NamedTuple):
     @classmethod
     def around(cls, X: Float[Array, "n d"], weight: Array | None = None) -> "Frame":
         """The frame of the rows with weight."""
-        low, high = column_ranges(X, jnp.ones(len(X)) if weight is None else weight)
+        X = lax.stop_gradient(X)
+        low, high = (X.min(0), X.max(0)) if weight is None else column_ranges(X, weight)
         origin = jnp.clip(0, low, high)
         exponent = jnp.frexp(jnp.max(jnp.maximum(high - origin, origin - low)))[1]
         return cls(origin, jnp.ldexp(jnp.ones((), X.dtype), exponent - jnp.clip(exponent, 0, 40)))

@@ -11,7 +11,7 @@ from jaxtyping import Array, Int
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import UNLIMITED, Iterate, Runs, advance, run_in_chunks
 from jaxlearn.core.keys import Key
-from jaxlearn.core.learner import Call, Fitted, Learner, Schema, explain, present, stamp
+from jaxlearn.core.learner import Call, Fitted, Learner, Schema, explain, fit_traced, present, stamp
 from jaxlearn.core.module import Module, is_traced, static
 from jaxlearn.core.status import Info
 
@@ -55,6 +55,10 @@ class IterativeLearner(Learner[Fitted]):
         """The task of `step` and `finish`, which may take shorter steps than `fit` does."""
         return task
 
+    def _is_brief(self, data: Data) -> bool:
+        """Whether one run surely ends the fit within a second, so that chunks only slow it."""
+        return False
+
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Fitted:
         task = self._task(data)
         runs = Runs.begin(self._start(lax.stop_gradient(task), key, None), fault)
@@ -87,6 +91,8 @@ class IterativeLearner(Learner[Fitted]):
         return present(call.learner._run(call.data, key, warm_start, progress), call)
 
     def _run(self, data: Data, key: Key, earlier: Any = None, progress: bool = False) -> Fitted:
+        if earlier is None and not progress and self._is_brief(data):
+            return fit_traced(self, data, key)
         task, fault, runs = self._begin(data, key, earlier)
         if is_traced(task, runs):
             runs = advance(task, runs, UNLIMITED)

@@ -39,7 +39,8 @@ class Model(Module):
 
     def _named(self, names: Names, coding: Coding | None, labels: Labels | None) -> Self:
         """A copy that speaks of the user's columns, categories and labels."""
-        return self.replace(feature_names_in=names, coding=coding)
+        unchanged = names is self.feature_names_in and coding is self.coding
+        return self if unchanged else self.replace(feature_names_in=names, coding=coding)
 
     def _stamped(self, **changes: Any) -> Self:
         """A copy with its final `info` and the form of its input."""

@@ -33,11 +33,12 @@ class Status(enum.IntEnum):
     BAD_SETTING = 17
     BAD_LABEL = 18
     BAD_TARGET = 19
-    ASYMMETRIC = 20
-    INFINITY_IN_X = 21
-    NAN_IN_X = 22
-    NO_WEIGHT = 23
-    BAD_WEIGHT = 24
+    BAD_DISTANCES = 20
+    ASYMMETRIC = 21
+    INFINITY_IN_X = 22
+    NAN_IN_X = 23
+    NO_WEIGHT = 24
+    BAD_WEIGHT = 25
 
     @property
     def message(self) -> str:
@@ -105,6 +106,10 @@ _MESSAGES = {
     Status.BAD_SETTING: "A setting is outside its range.",
     Status.BAD_LABEL: "y has a label that is missing (NaN), infinite or not among `classes`.",
     Status.BAD_TARGET: "y contains NaN or infinity.",
+    Status.BAD_DISTANCES: (
+        "Distances must be symmetric, never negative, and 0 from a row to itself. Turn a "
+        "similarity s into a distance first, as 1 - s does a cosine."
+    ),
     Status.ASYMMETRIC: "A precomputed matrix must be symmetric, and X is not.",
     Status.INFINITY_IN_X: "X contains infinity, or a value too large for its float type.",
     Status.NAN_IN_X: "X contains NaN. Drop or impute the missing values.",

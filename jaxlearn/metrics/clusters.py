@@ -8,11 +8,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxlearn.core.dissimilarity import Metric, as_metric, require_metric
+from jaxlearn.core.dissimilarity import Metric, are_no_distances, as_metric, require_metric
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.inputs import as_matrix, column_names
 from jaxlearn.core.module import array_module, is_traced
 from jaxlearn.core.moments import sum_by_group
+from jaxlearn.core.status import Status
 from jaxlearn.metrics.inputs import finite_rows, groups_of, known_labels, rows_of, spoil, weights_of
 
 Score = Float[Array, ""]
@@ -118,6 +119,8 @@ def _silhouettes(X: Array, groups: Array, count: int, weight: Array, name: Any) 
 
 def _silhouettes_and_weight(X: Any, labels: Any, metric: Any, sample_weight: Any) -> tuple:
     X, weight = _read(X, sample_weight, metric == "precomputed")
+    if metric == "precomputed":
+        weight = spoil(weight, are_no_distances(X, weight), Status.BAD_DISTANCES.message)
     groups, count, weight = _read_groups(labels, weight)
     xp = array_module(groups, weight)
     first = xp.asarray(groups)[xp.argmax(weight)]

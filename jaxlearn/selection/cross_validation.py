@@ -5,14 +5,18 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxlearn.compose.pipeline import last_step
 from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import take
+from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.data import Data
+from jaxlearn.core.inputs import as_targets
 from jaxlearn.core.keys import Key, split_key, subkey
-from jaxlearn.core.labels import Labels
+from jaxlearn.core.labels import Labels, is_missing
 from jaxlearn.core.learner import Call, Learner, explain, fit_traced
 from jaxlearn.core.module import is_traced
 from jaxlearn.core.status import first_failure, is_failure
+from jaxlearn.metrics.inputs import groups_of, rows_of
 from jaxlearn.selection.scoring import Scoring, as_scoring, score
 from jaxlearn.selection.splits import Folds, make_folds
 
@@ -21,6 +25,17 @@ def require_learner(learner: Any) -> None:
     """Raise for a model, a class or anything else in place of a learner."""
     if not isinstance(learner, Learner):
         raise ValueError(f"learner must be an unfitted learner, such as SVC(); got {learner!r}.")
+
+
+def scored_call(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Call:
+    """The call of a fit. A clusterer ignores `y`, but its scores may need it."""
+    call = learner._call(X, y, sample_weight)
+    if y is None or call.data.y is not None or not isinstance(last_step(learner), Clusterer):
+        return call
+    y = rows_of(y, "y")
+    if not is_traced(y) and (y.dtype.kind not in "biuf" or np.abs(y).max() > 1 << 24):
+        y = np.where(is_missing(y), np.nan, groups_of(y)[0])
+    return call._replace(data=call.data.replace(y=as_targets(y, call.data.X)))
 
 
 def training_rows(data: Data, fold: Folds) -> Data:
@@ -157,7 +172,7 @@ def cross_validate(
         [ True  True]
     """
     require_learner(learner)
-    call = learner._call(X, y, sample_weight)
+    call = scored_call(learner, X, y, sample_weight)
     folds = make_folds(call.data, cv, stratify=stratify, groups=groups, repeats=repeats, key=key)
     schema, options = call.schema, (return_train_score, return_models)
     parts = None if return_models else compact(call, folds)  # Models number the rows of X.

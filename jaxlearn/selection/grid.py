@@ -15,7 +15,7 @@ from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import Call, Learner
 from jaxlearn.core.module import is_traced
 from jaxlearn.selection.candidates import score_candidates
-from jaxlearn.selection.cross_validation import require_learner
+from jaxlearn.selection.cross_validation import require_learner, scored_call
 from jaxlearn.selection.paths import UnknownSettingError, with_settings
 from jaxlearn.selection.scoring import as_scoring
 from jaxlearn.selection.splits import make_folds
@@ -92,7 +92,7 @@ def _read_candidates(
     shared: dict[Any, Any] = {}
     for place, settings in enumerate(candidates):
         try:
-            call = with_settings(learner, settings)._call(*inputs)
+            call = scored_call(with_settings(learner, settings), *inputs)
         except UnknownSettingError:
             raise
         except ValueError as error:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxlearn import metrics
+from jaxlearn.core.clusterer import ClusterModel
 from jaxlearn.core.data import Data
 from jaxlearn.core.labels import Labels
 from jaxlearn.core.model import DensityModel, RegressorModel
@@ -39,7 +40,15 @@ _OF_VALUES = {
     "neg_root_mean_squared_error": metrics.root_mean_squared_error,
     "neg_mean_absolute_error": metrics.mean_absolute_error,
 }
-NAMES = (*_OF_LABELS, "roc_auc", *_OF_PROBABILITIES, *_OF_VALUES, "log_likelihood", "neg_inertia")
+NAMES = (
+    *_OF_LABELS,
+    "roc_auc",
+    *_OF_PROBABILITIES,
+    *_OF_VALUES,
+    "log_likelihood",
+    "neg_inertia",
+    "adjusted_rand_score",
+)
 
 
 def as_scoring(scoring: Any) -> Scoring:
@@ -55,10 +64,12 @@ def as_scoring(scoring: Any) -> Scoring:
 
 def _suitable(model: Any, data: Data) -> tuple[str, ...]:
     """The names that can score `model`, with the default first."""
+    clusters = isinstance(model._last, ClusterModel)
+    against_truth = ("adjusted_rand_score",) if clusters and data.y is not None else ()
     if isinstance(model._last, DensityModel):
-        return ("log_likelihood",)
-    if hasattr(model._last, "_losses"):
-        return ("neg_inertia",)
+        return ("log_likelihood", *against_truth)
+    if clusters:
+        return ("neg_inertia", *against_truth) if hasattr(model._last, "_losses") else against_truth
     if isinstance(model._last, RegressorModel):
         return tuple(_OF_VALUES)
     if not hasattr(model._last, "_class_scores"):
@@ -98,6 +109,8 @@ def score(scoring: Any, model: Any, data: Data, labels: Labels | None) -> Array:
     if name in ("log_likelihood", "neg_inertia"):
         values = model._score_samples(X) if name == "log_likelihood" else model._losses(X)
         value = jnp.sum(jnp.where(weight > 0, values, 0) * weight) / weight.sum()
+    elif name == "adjusted_rand_score":
+        value = metrics.adjusted_rand_score(y, model._predict(X), sample_weight=weight)
     elif name in _OF_VALUES:
         value = _OF_VALUES[name](y, model._predict(X), sample_weight=weight)
     elif name in _OF_PROBABILITIES:

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxlearn.core.batching import in_any_member
 from jaxlearn.core.blocks import Block, sweep, take
 from jaxlearn.core.distances import matmul
-from jaxlearn.core.driver import Iterate, repeat, running
+from jaxlearn.core.driver import WORK_PER_STEP, Iterate, repeat, running
 from jaxlearn.core.masks import count_true, list_true
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.nearest import Codebook, block_size
@@ -26,7 +26,11 @@ from jaxlearn.solvers.points import Points
 
 # Sums that shrink by this factor have lost digits, and are formed again.
 _SHRINKAGE = 16
-_WORK_PER_STEP = 1 << 30
+
+
+def work_per_iteration(n: int, d: int, k: int, power: int) -> int:
+    """At most, in multiplications or their worth of time. Medians take most of theirs."""
+    return n * (d + 4) * (k + 32 if power == 2 else 8 * k + 2048)
 
 
 class Partition(NamedTuple):
@@ -78,15 +82,19 @@ class Lloyd(Module):
     def start(self, centres: Float[Array, "k d"]) -> Iterate:
         """One run, from `centres` in the space of the points."""
         (k, d), n, dtype = centres.shape, len(self.points.rows), centres.dtype
-        zeros = (jnp.zeros(shape, dtype) for shape in ((k, d + 2), (2, k), k, n))
-        return running(Partition(centres, jnp.zeros(n, jnp.int32), *zeros, jnp.bool(False)), dtype)
+        sums, peaks, travel, expiry = (jnp.zeros(own, dtype) for own in ((k, d + 2), (2, k), k, n))
+        labels = jnp.zeros(n, jnp.int32)
+        return running(
+            Partition(centres, labels, sums, peaks, travel, expiry, jnp.bool(False)), dtype
+        )
 
     def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
         """Take a fraction of a second's iterations."""
         if self.by_hand:
             now = now._replace(values=now.values._replace(assigned=jnp.bool(False)))
-        work = self.points.rows.size * (len(now.values.means) + 32)
-        count = 1 if self.by_hand else max(1, _WORK_PER_STEP // work)
+        (n, d), k = self.points.rows.shape, len(now.values.means)
+        work = work_per_iteration(n, d, k, self.points.space.power)
+        count = 1 if self.by_hand else max(1, WORK_PER_STEP // work)
         return repeat(self._iterate, now, jnp.minimum(now.n_iter + count, self.max_iter))
 
     def solve(self, centres: Float[Array, "k d"]) -> Float[Array, "k d"]:
@@ -204,8 +212,8 @@ class Lloyd(Module):
             labels = labels.at[jnp.where(moved, places, n)].set(new, mode="drop")
             return labels, sums, n_moved + count_true(moved)
 
-        start = (now.labels, jnp.where(anew, 0, now.sums), jnp.float32(0))
+        before = (now.labels, jnp.where(anew, 0, now.sums), jnp.float32(0))
         labels, sums, n_moved = sweep(
-            move, start, doubtful, min(size, max(256, n // 48)), n_doubtful
+            move, before, doubtful, min(size, max(256, n // 48)), n_doubtful
         )
         return now._replace(labels=labels, sums=sums, expiry=expiry), n_moved

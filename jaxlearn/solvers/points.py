@@ -10,7 +10,7 @@ from jaxlearn.core.batching import in_any_member
 from jaxlearn.core.blocks import Block, map_blocks, sweep
 from jaxlearn.core.dissimilarity import lacks_direction, unit_rows
 from jaxlearn.core.distances import inner_products, matmul, summed_differences
-from jaxlearn.core.frame import Frame
+from jaxlearn.core.frame import Frame, column_ranges
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.moments import sum_by_group
@@ -29,9 +29,9 @@ class Space(Module):
     metric: str = static()
 
     @classmethod
-    def around(cls, metric: str, X: Float[Array, "n d"], weight: Array | None = None) -> Self:
-        """The space for the rows with weight."""
-        return cls(None if metric == "cosine" else Frame.around(X, weight), metric)
+    def around(cls, metric: str, X: Float[Array, "n d"]) -> Self:
+        """The space for these rows."""
+        return cls(None if metric == "cosine" else Frame.around(X), metric)
 
     @property
     def power(self) -> int:
@@ -82,9 +82,16 @@ class Points(Module):
     norms: Float[Array, " n"]
 
     @classmethod
-    def of(cls, metric: str, X: Float[Array, "n d"], weight: Float[Array, " n"]) -> Self:
-        """Bring screened rows into their space."""
-        space = Space.around(metric, X, weight)
+    def of(
+        cls,
+        metric: str,
+        X: Float[Array, "n d"],
+        weight: Float[Array, " n"],
+        centres: Array | None = None,
+    ) -> Self:
+        """Bring screened rows into their space, which must also hold any earlier `centres`."""
+        ends = jnp.stack(column_ranges(X, weight))
+        space = Space.around(metric, ends if centres is None else jnp.concatenate([ends, centres]))
         rows = space.enter(X)
         fixed = lax.stop_gradient(rows)
         norms = jnp.einsum("nd,nd->n", fixed, fixed, precision=lax.Precision.HIGHEST)

@@ -47,11 +47,11 @@ def _learn(box: Array, row: Array, rate: Array, is_new: Array) -> Array:
 
 
 class Categories(NamedTuple):
-    """The first `count` boxes are in use. Each belongs to the class that is its `parent`."""
+    """The first `used` boxes are in use. Each belongs to the class that is its `parent`."""
 
     boxes: Float[Array, "capacity width"]
     parents: Int[Array, " capacity"]
-    count: Int[Array, ""]
+    used: Int[Array, ""]
 
 
 def _resonate(
@@ -59,7 +59,7 @@ def _resonate(
 ) -> Array:
     """The box that takes `row`, or else the next free one. No box may grow past `limit`."""
 
-    def search(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def search(state: tuple) -> tuple:
         limit = state[0]
 
         def compare(best: tuple[Array, ...], block: Block) -> tuple[Array, ...]:
@@ -71,12 +71,12 @@ def _resonate(
             own = (entry(reluctance, place), block.start + place, entry(sizes + growth, place))
             return tuple(jnp.where(own[0] < best[0], a, b) for a, b in zip(own, best, strict=True))
 
-        none = (jnp.full_like(limit, jnp.inf), known.count, limit)
-        _, winner, grown = sweep(compare, none, (known.boxes, sizes), _BOXES_AT_A_TIME, known.count)
+        none = (jnp.full_like(limit, jnp.inf), known.used, limit)
+        _, winner, grown = sweep(compare, none, (known.boxes, sizes), _BOXES_AT_A_TIME, known.used)
         # Match tracking: a box of another class sets a limit that it just fails itself.
-        return grown, winner, (winner < known.count) & (entry(known.parents, winner) != parent)
+        return grown, winner, (winner < known.used) & (entry(known.parents, winner) != parent)
 
-    return lax.while_loop(lambda state: state[2], search, (limit, known.count, jnp.bool(True)))[1]
+    return lax.while_loop(lambda state: state[2], search, (limit, known.used, jnp.bool(True)))[1]
 
 
 @one_by_one_on_cpu
@@ -98,20 +98,20 @@ def categorise(
     def present(state: tuple[Categories, Array], item: tuple[Array, ...]) -> tuple[tuple, Array]:
         (known, sizes), (row, parent, rate) = state, item
         winner = _resonate(known, sizes, row, parent, jnp.where(rate > 0, limit, 0), alpha)
-        is_new = winner == known.count
+        is_new = winner == known.used
         box = _learn(entry(known.boxes, winner), row, rate, is_new)
         boxes, parents = (
             with_entry(known.boxes, winner, box),
             with_entry(known.parents, winner, parent),
         )
-        known = Categories(boxes, parents, known.count + (is_new & (rate > 0)))
+        known = Categories(boxes, parents, known.used + (is_new & (rate > 0)))
         return (known, with_entry(sizes, winner, sizes_of(box))), jnp.where(rate > 0, winner, -1)
 
     none = Categories(jnp.zeros_like(rows), jnp.zeros(n, jnp.int32), jnp.int32(0))
     (known, _), labels = lax.scan(present, (none, jnp.zeros_like(rates)), (rows, parents, rates))
-    used = jnp.arange(n) < known.count
+    used = jnp.arange(n) < known.used
     return Categories(
-        known.boxes * used[:, None], jnp.where(used, known.parents, -1), known.count
+        known.boxes * used[:, None], jnp.where(used, known.parents, -1), known.used
     ), labels
 
 
@@ -145,6 +145,6 @@ def choose(known: Categories, rows: Float[Array, "n width"], alpha: Array) -> In
             )
 
         none = jnp.full(len(rows), jnp.inf, rows.dtype), jnp.zeros(len(rows), jnp.int32)
-        return sweep(compare, none, known.boxes, _BOXES_AT_A_TIME, known.count)[1]
+        return sweep(compare, none, known.boxes, _BOXES_AT_A_TIME, known.used)[1]
 
     return map_blocks(in_block, rows, 1024)

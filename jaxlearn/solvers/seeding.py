@@ -40,7 +40,7 @@ class _Progress(NamedTuple):
     """The `seeds` so far, and each row's `least` cost at the first `measured` of them."""
 
     seeds: Array
-    count: Array
+    found: Array
     measured: Array
     least: Array
 
@@ -70,13 +70,13 @@ def spread_rows(
             return with_window(least, block.start, own)
 
         least = sweep(lower, now.least, rows, min(8192, max(256, _BLOCK_ELEMENTS // width)))
-        measured = jnp.minimum(now.measured + _SEEDS_PER_PASS, now.count)
+        measured = jnp.minimum(now.measured + _SEEDS_PER_PASS, now.found)
         return now._replace(measured=measured, least=least)
 
     def use_pool(now: _Progress) -> _Progress:
-        now = lax.while_loop(lambda now: now.measured < now.count, measure, now)
+        now = lax.while_loop(lambda now: now.measured < now.found, measure, now)
         mass = weight * now.least
-        places = _draw(mass, (jnp.arange(pool_size) + entry(levels, now.count)[0]) / pool_size)
+        places = _draw(mass, (jnp.arange(pool_size) + entry(levels, now.found)[0]) / pool_size)
         pool, first_cost = take((rows, now.least), places)
 
         def pick(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -90,10 +90,10 @@ def spread_rows(
         def lasts(state: tuple[Array, Array, Array]) -> Array:
             return (state[1] < count) & (jnp.mean(state[2]) > _SPENT)
 
-        done = jnp.where(jnp.sum(mass) > 0, now.count, count)
+        done = jnp.where(jnp.sum(mass) > 0, now.found, count)
         seeds, done, _ = lax.while_loop(lasts, pick, (now.seeds, done, jnp.ones_like(first_cost)))
-        return now._replace(seeds=seeds, count=done)
+        return now._replace(seeds=seeds, found=done)
 
     first = jnp.full(count + _SEEDS_PER_PASS, _draw(weight, levels[0, :1])[0])
     start = _Progress(first, jnp.int32(1), jnp.int32(0), jnp.full_like(weight, jnp.inf))
-    return lax.while_loop(lambda now: now.count < count, use_pool, start).seeds[:count]
+    return lax.while_loop(lambda now: now.found < count, use_pool, start).seeds[:count]

@@ -144,6 +144,8 @@ def test_a_stream_comes_near_to_the_whole(learner):
     best = cluster.KMeans(4, n_init=3, random_state=0).fit(X).inertia_
     assert -model.score(X) < min(1.005 * best, -first.score(X))
     assert model.cluster_weights.sum() == 6000
+    padded = learner.partial_fit(model, X[:100] * np.nan, sample_weight=np.zeros(100))
+    assert_close(padded.cluster_centers, model.cluster_centers)
     spoiled = step(step(model, X[:100] * np.nan)[0], X[:100])[0]
     assert spoiled.info.status == jl.Status.NAN_IN_X
 
@@ -156,6 +158,7 @@ def test_a_stream_keeps_running_means_and_wakes_an_idle_centre():
         model, pd.DataFrame({"b": 5, "a": [3, 50, 99]}), sample_weight=[1, 2, 0]
     )
     assert_close(model.cluster_centers, [[1, 5], [50, 5]])
+    assert_close(learner.partial_fit(model, [[1e8, 5]]).cluster_centers[0], [1, 5])
     with pytest.raises(ValueError, match="2 features"):
         jl.KMeans(3).partial_fit(model, np.eye(3, 2))
 
@@ -185,4 +188,7 @@ def test_it_composes():
     assert same_partition(pipeline.fit_predict(X, key=KEY), group)
     result = jl.grid_search(pipeline, {"kmeans.init": [np.eye(4, 3) * 1e-3]}, X, cv=2)
     assert -1 < result.best_score < 0
+    names = np.array(list("abcd"))[group]
+    scores = jl.cross_validate(pipeline, X, names, cv=2, scoring="adjusted_rand_score", key=KEY)
+    assert scores["test_score"].tolist() == [1, 1]
     assert repr(jl.KMeans(3).replace(init="random")) == "KMeans(n_clusters=3, init='random')"

@@ -62,3 +62,33 @@ def test_a_matrix_or_a_function_gives_what_the_name_does():
         jl.KMedoids(3, metric=lambda a, b: jnp.sqrt(a[0] - b[0])).fit(X, key=KEY)
     with pytest.raises(ValueError, match="KMedoids takes any other"):
         jl.KMeans(metric="spearman")
+
+
+def test_mahalanobis_distances_resolve_a_thin_direction_and_ignore_a_copied_column():
+    z = np.random.default_rng(0).normal(size=(120, 2))
+    X = np.c_[z[:, 0], z[:, 0] + 0.003 * z[:, 1]].astype("f4")
+    expected = cdist(X, X, "mahalanobis", VI=np.linalg.inv(np.cov(X.T)))
+    for rows, error in ((X, 1e-3), (np.c_[X, 3 * X[:, 0]], 1e-2)):
+        metric = Metric.of("mahalanobis", jnp.asarray(rows))
+        assert_close(metric.between(*[metric.embed(jnp.asarray(rows))] * 2), expected, error)
+
+
+def test_a_users_square_root_has_a_gradient_between_equal_rows():
+    X, group = blobs(20)
+
+    def gradient(metric):
+        return jax.jit(jax.grad(lambda X: jl.metrics.silhouette_score(X, group, metric=metric)))(X)
+
+    assert_close(gradient(lambda a, b: jnp.linalg.norm(a - b)), gradient("euclidean"), 1e-6)
+
+
+def test_what_is_no_distance_is_refused():
+    X, group = blobs(20)
+    for matrix in (-cdist(X, X), cdist(X, X) + np.eye(20)):
+        for learner in (jl.KMedoids(2), jl.AgglomerativeClustering(linkage="single")):
+            with pytest.raises(ValueError, match="never negative"):
+                learner.replace(metric="precomputed").fit(matrix, key=KEY)
+        with pytest.raises(ValueError, match="never negative"):
+            jl.metrics.silhouette_score(matrix, group, metric="precomputed")
+    with pytest.raises(ValueError, match="never negative"):
+        jl.AgglomerativeClustering(linkage="single", metric=lambda a, b: -jnp.sum(a * b)).fit(X)

@@ -84,13 +84,30 @@ def test_the_gradient_at_the_default_tolerance_is_that_of_the_fixed_point(option
     def loss(X, **more):
         learner = jl.GaussianMixture(3, means_init=start, **options, **more)
         model = learner.fit(X)
-        return jnp.sum(jnp.sin(model.means)) + jnp.sum(model.covariances) + model.weights[0]
+        return (
+            jnp.sum(jnp.sin(model.means))
+            + jnp.sum(model.covariances)
+            + model.weights[0]
+            + model.lower_bound
+        )
 
     start = X[:3]
     with jax.enable_x64(True):
         ends = [loss(X + sign * 1e-5 * step, tol=1e-20, max_iter=9999) for sign in (1, -1)]
         expected = float(ends[0] - ends[1]) / 2e-5
     assert_close(np.vdot(jax.jit(jax.grad(loss))(X), step), expected, rtol=5e-3)
+
+
+@needs_data
+def test_a_plateau_is_not_taken_for_the_fixed_point(float64):
+    X = split("banana")[0][:600].astype(float)
+
+    def score(reg_covar, **more):
+        learner = jl.GaussianMixture(9, reg_covar=reg_covar, means_init=X[:9], **more)
+        return learner.fit(X).score(X[:100])
+
+    ends = [score(1e-3 + step, tol=1e-22, max_iter=99_999) for step in (1e-7, -1e-7)]
+    assert_close(jax.jit(jax.grad(score))(1e-3), (ends[0] - ends[1]) / 2e-7, rtol=1e-3)
 
 
 @every_type
