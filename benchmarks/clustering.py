@@ -125,6 +125,16 @@ def em(kind, data, k):
     return calls, lambda _, model: f"{float(model.score(X)):.3f}"
 
 
+def default_mixture(data, k):
+    """Each from its own k-means start, so the optima and the iterations differ."""
+    X = split(data)[0]
+    calls = {
+        OURS: partial(jl.GaussianMixture(k).fit, X, key=jax.random.key(0)),
+        SKLEARN: partial(mixture.GaussianMixture(k, random_state=0).fit, X.astype(float)),
+    }
+    return calls, lambda _, model: f"{float(model.score(X)):.3f}"
+
+
 def linkage(method, data, rows):
     X = split(data, rows)[0]
     calls = {
@@ -200,10 +210,14 @@ def cases():
             yield Case(table, f"{data}, k={k}", partial(build, data, k), cold=data == "letter")
     for data, k in (COMPONENTS | UNSEEN).items():
         yield Case("GaussianMixture", f"{data}, k={k}", partial(em, "full", data, k))
+    for data in ("satellite", "letter"):
+        yield Case(
+            "other mixtures", f"defaults, {data}", partial(default_mixture, data, COMPONENTS[data])
+        )
     for kind in ("tied", "diag", "spherical"):
         for data in ("satellite", "letter", "spambase"):
             yield Case(
-                "other covariances", f"{kind}, {data}", partial(em, kind, data, COMPONENTS[data])
+                "other mixtures", f"{kind}, {data}", partial(em, kind, data, COMPONENTS[data])
             )
     for name, data, rows in (
         *((own, "magic", 10_000) for own in ("ward", "average", "complete", "single")),

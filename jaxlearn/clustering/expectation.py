@@ -13,7 +13,7 @@ from jaxlearn.core.batching import in_any_member
 from jaxlearn.core.blocks import Block, fold_blocks, map_blocks, pad_rows, round_up, sweep
 from jaxlearn.core.distances import matmul
 
-_BLOCK_ELEMENTS = 3 << 18
+_BLOCK_ELEMENTS = 1 << 19
 
 
 def _block_size(form: Form) -> int:

@@ -5,12 +5,10 @@ covariance whose eigenvalues span more than float32 holds is then still updated 
 """
 
 import abc
-import itertools
 import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
@@ -18,7 +16,6 @@ from jaxlearn.core.distances import inner_products, matmul
 from jaxlearn.core.module import Module, static
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
-_BAND = 18
 
 
 def _einsum(subscripts: str, *operands: Array) -> Array:
@@ -160,43 +157,28 @@ class _DiagonalDifferences(Form):
         return tuple(_einsum("kn,kdn->kd", shares, own) for own in kept)
 
 
+def _with_ones(rows: Array) -> Array:
+    return jnp.pad(rows, ((0, 0), (0, 1)), constant_values=1)
+
+
 class _FullProducts(Form):
-    """One product whitens a block for all the components, and one more takes all the moments.
+    """One product whitens a block for all the components, and one more takes all the moments."""
 
-    The whitening is triangular, so wide rows take it in bands, which skip most of its zeros.
-    """
+    def squares(self, rows: Array) -> tuple[Array, Array]:
+        k, d = self.means.shape
+        maps = jnp.concatenate([self.whitening, -times(self.whitening, self.means)[..., None]], 2)
+        z = inner_products(maps.reshape(k * d, d + 1), _with_ones(rows)).reshape(k, d, -1)
+        return jnp.sum(z * z, axis=1), z
 
-    def _bands(self) -> list[tuple[int, int]]:
-        d = self.means.shape[1]
-        count = min(4, max(1, d // _BAND))
-        return list(itertools.pairwise(d * band // count for band in range(count + 1)))
-
-    def squares(self, rows: Array) -> tuple[Array, Any]:
-        k, offsets = len(self.means), -times(self.whitening, self.means)[..., None]
-        total, kept = jnp.zeros((k, len(rows)), rows.dtype), []
-        for low, high in self._bands():
-            maps = jnp.concatenate([offsets[:, low:high], self.whitening[:, low:high, :high]], 2)
-            inputs = jnp.pad(rows[:, :high], ((0, 0), (1, 0)), constant_values=1)
-            z = inner_products(maps.reshape(-1, 1 + high), inputs).reshape(k, high - low, -1)
-            total += jnp.sum(z * z, axis=1)
-            kept.append((z, inputs))
-        return total, kept
-
-    def sums(self, rows: Array, kept: Any, shares: Array) -> Any:
-        return [matmul((z * shares[:, None]).reshape(-1, len(rows)), own) for z, own in kept]
+    def sums(self, rows: Array, z: Array, shares: Array) -> Any:
+        return matmul((z * shares[:, None]).reshape(-1, len(rows)), _with_ones(rows))
 
     def moments(self, sums: Any, mass: Array) -> tuple[Array, Array]:
-        (k, d), bands = self.means.shape, self._bands()
-        whole = [
-            jnp.pad(own, ((0, 0), (0, 1 + d - own.shape[1]))).reshape(k, -1, 1 + d) for own in sums
-        ]
-        first, rest = jnp.split(jnp.concatenate(whole, axis=1), [1], axis=2)
-        second = _einsum("kad,kbd->kab", rest - first * self.means[:, None], self.whitening)
-        # An entry is known where its column is within its row's band or an earlier one.
-        ends = np.concatenate([np.full(high - low, high) for low, high in bands])
-        known = (np.arange(d)[None] < ends[:, None])[None]
-        second = jnp.where(known, second, second.mT)
-        return first[..., 0], (second + second.mT) / 2
+        sums = sums.reshape(*self.means.shape, -1)
+        first = sums[..., -1]
+        half_white = sums[..., :-1] - first[..., None] * self.means[:, None]
+        second = _einsum("kad,kbd->kab", half_white, self.whitening)
+        return first, (second + second.mT) / 2
 
 
 class _TiedProducts(Form):

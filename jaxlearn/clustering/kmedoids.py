@@ -55,7 +55,7 @@ class KMedoids(CentresLearner[KMedoidsModel], MetricClusterer[KMedoidsModel]):
     .. math:: \min_{m} \sum_i w_i \min_j d(x_i, x_{m_j})
 
     It ends where no swap of a medoid for another row lowers that sum, as PAM does. Memory is
-    linear in the rows, but time is quadratic, so it takes at most 65,536. The gradient holds fixed
+    linear in many rows, but time is quadratic, so it takes at most 65,536. The gradient holds fixed
     which rows are the medoids: the centres move with those rows alone.
 
     Args:
@@ -103,7 +103,7 @@ class KMedoids(CentresLearner[KMedoidsModel], MetricClusterer[KMedoidsModel]):
                 f"{len(data.X):,}. Fit a sample and predict the rest, or use KMeans."
             )
         metric = Metric.of(self.metric, data.X, data.weight)
-        return Swaps(metric, data.X, metric.embed(data.X), data.weight, self.max_iter)
+        return Swaps(metric, data.X, metric.embed(data.X), data.weight, self.max_iter).with_store()
 
     def _first_places(self, task: Swaps, key: Key, count: int) -> Int[Array, "runs k"]:
         if not self._draws_start:

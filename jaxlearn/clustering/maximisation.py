@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
@@ -67,16 +68,25 @@ def _cholesky(_: None, item: tuple[Array, Array, Array]) -> Array:
     return lax.while_loop(fails, attempt, start)[1]
 
 
+def _inverse(lower: Float[Array, "d d"]) -> Float[Array, "d d"]:
+    """Middling sizes go by halves.
+
+    From 32 rows on, OpenBLAS wakes its own threads, which then spin and slow the E step by half.
+    """
+    size, half = len(lower), len(lower) // 2
+    if not 32 <= size < 125:
+        return solve_triangular(lower, jnp.eye(size, dtype=lower.dtype), lower=True)
+    first, second = _inverse(lower[:half, :half]), _inverse(lower[half:, half:])
+    corner = -matmul(second, matmul(lower[half:, :half], first))
+    return jnp.block([[first, jnp.zeros_like(corner.T)], [corner, second]])
+
+
 def invert(factor: Array) -> Array:
     """The inverse of each lower triangular or diagonal factor."""
     if factor.ndim == 2:
         return 1 / factor
-
-    def inverse(own: Array) -> Array:
-        return solve_triangular(own, jnp.broadcast_to(identity(factor)[0], own.shape), lower=True)
-
-    found = vmap_runs(lambda _, own: inverse(own), None, lax.stop_gradient(factor))
-    return known_value(inverse, found, factor)
+    found = vmap_runs(lambda _, own: _inverse(own), None, lax.stop_gradient(factor))
+    return known_value(jax.vmap(_inverse), found, factor)
 
 
 def maximise(

@@ -15,6 +15,7 @@ from jaxlearn.core.nearest import first_minimum
 from jaxlearn.core.status import Status, flag
 
 _BLOCK_ELEMENTS = 1 << 20
+_STORED_ELEMENTS, _DEAR_FEATURES = 1 << 25, 64
 
 
 class Medoids(NamedTuple):
@@ -35,8 +36,16 @@ class Swaps(Module):
     rows: Float[Array, "n d"]
     weight: Float[Array, " n"]
     sweeps: int = static()
+    stored: Float[Array, "n n"] | None = None
 
     vectorises = True
+
+    def with_store(self) -> "Swaps":
+        """A copy that holds the distances to each row, if they are few and dear."""
+        n, d = self.rows.shape
+        if n * n > _STORED_ELEMENTS or d < _DEAR_FEATURES or self.metric.name == "precomputed":
+            return self
+        return self.replace(stored=lax.stop_gradient(self).distances(jnp.arange(n)).T)
 
     @property
     def _size(self) -> int:
@@ -66,7 +75,8 @@ class Swaps(Module):
         tried = now.n_iter % self._n_blocks + self._n_blocks * lax.iota(jnp.int32, self._size)
         tried = jnp.minimum(tried, len(self.rows) - 1)
         k = len(now.values.places)
-        both = self.distances(jnp.concatenate([now.values.places, tried]))
+        both = jnp.concatenate([now.values.places, tried])
+        both = self.distances(both) if self.stored is None else take(self.stored, both).T
         both = jnp.where(self.weight[:, None] > 0, both, 0)
         offered = both[:, k:]
 

@@ -32,9 +32,10 @@ def test_distances_are_scipys(name, d):
     assert_close(distances(X), cdist(rows, rows, peer, **options), 1e-9, 2e-4)
 
 
+@pytest.mark.parametrize("d", [3, 64], ids=["in blocks", "stored"])
 @given(seed=st.integers(0, 999))
-def test_no_swap_lowers_the_cost(seed):
-    X, _ = blobs(600, seed=seed)
+def test_no_swap_lowers_the_cost(d, seed):
+    X, _ = blobs(600, d, seed=seed, gap=2 / d)
     weight = np.random.default_rng(seed).integers(0, 3, 600)
     model = jl.KMedoids(4, metric="manhattan").fit(X, sample_weight=weight, key=KEY)
     distances, medoids = cdist(X, X, "cityblock"), np.asarray(model.medoid_indices)
