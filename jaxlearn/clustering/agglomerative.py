@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.clustering.chain import LINKAGES, find_merges
+from jaxlearn.clustering.merges import LINKAGES, find_merges
 from jaxlearn.clustering.tree import Tree, heights_of
 from jaxlearn.core.clusterer import ClusterModel, MetricClusterer, require_rows
 from jaxlearn.core.data import Data

@@ -1,4 +1,4 @@
-"""EM for a Gaussian mixture, as a task for the driver, and the derivative of its fixed point."""
+"""EM for a Gaussian mixture, as a task for the driver."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlearn.clustering.expectation import quick_moments, smooth_moments
-from jaxlearn.clustering.gaussians import Gaussians, diagonals, identity, times
-from jaxlearn.clustering.maximisation import VANISHED, invert, maximise, propose, whitened_floor
+from jaxlearn.clustering.expectation import quick_moments
+from jaxlearn.clustering.gaussians import Gaussians, diagonals
+from jaxlearn.clustering.maximisation import invert, maximise, whitened_floor
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import WORK_PER_STEP, Iterate, repeat, running
-from jaxlearn.core.implicit import implicit_solution, known_value
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.status import Status, flag
 
@@ -104,6 +103,16 @@ class EM(Module):
         gaussians, factor, step = maximise(old.gaussians, old.factor, moments, self.floor)
         gaussians, factor = self._with_given(gaussians, factor, old.rough)
         likelihood = jnp.where(old.rough, -jnp.inf, moments.log_likelihood)
+        distance = self._distance(old, likelihood, step)
+        tol = jnp.where(self.polishes, jnp.minimum(self.tol, 1e-10), self.tol)
+        noted = jnp.where(old.rough, jnp.nan, likelihood)
+        record = old.record.at[now.n_iter].set(noted, mode="drop")
+        new = Estimate(gaussians, factor, jnp.bool(False), step, likelihood, record)
+        status = flag(Status.RUNNING, (distance >= tol) & (distance > 0))
+        return Iterate(new, status, now.n_iter + ~old.rough, distance)
+
+    def _distance(self, old: Estimate, likelihood: Array, step: Array) -> Float[Array, ""]:
+        """The change in the likelihood, or if it `polishes`, the squared distance still to go."""
         change = jnp.where(old.rough, jnp.inf, jnp.abs(likelihood - old.likelihood))
         # A small change is lost in the likelihood's rounding, and the step tells it instead. EM
         # does not turn back, so a step that does is rounding too.
@@ -115,86 +124,15 @@ class EM(Module):
         ratio = jnp.clip(onward / jnp.where(last > 0, last, 1), 0, 1)
         ahead = jnp.where(gain > 0, gain / jnp.square(1 - ratio), 0)
         settled = jnp.where(onward > 0, ahead, jnp.where(blurred, 0, jnp.inf))
-        change = jnp.where(self.polishes, settled, jnp.where(blurred, gain, change)) + 0 * gain
-        tol = jnp.where(self.polishes, jnp.minimum(self.tol, 1e-10), self.tol)
-        record = old.record.at[now.n_iter].set(
-            jnp.where(old.rough, jnp.nan, likelihood), mode="drop"
-        )
-        new = Estimate(gaussians, factor, jnp.bool(False), step, likelihood, record)
-        status = flag(Status.RUNNING, (change >= tol) & (change > 0))
-        return Iterate(new, status, now.n_iter + ~old.rough, change)
+        return jnp.where(self.polishes, settled, jnp.where(blurred, gain, change)) + 0 * gain
 
     def _with_given(self, found: Gaussians, factor: Array, rough: Array) -> tuple[Gaussians, Array]:
         def choose(given: Array | None, own: Array) -> Array:
             return own if given is None else jnp.where(rough, given, own)
 
-        weights, means = (
-            choose(self.given.weights, found.weights),
-            choose(self.given.means, found.means),
-        )
-        found = found.replace(weights=weights, means=means)
+        weights = choose(self.given.weights, found.weights)
+        found = found.replace(weights=weights, means=choose(self.given.means, found.means))
         if self.given.factor is None:
             return found, factor
         factor = choose(self.given.factor, factor)
         return found.replace(whitening=invert(factor)), factor
-
-    def fixed_point(self, found: Estimate, reached: Bool[Array, ""]) -> tuple[Gaussians, Array]:
-        """The components and likelihood that were `found`, with the derivatives of a fixed point.
-
-        Those are NaN unless one was `reached`: elsewhere the formula can have any sign and size.
-        """
-        inputs = (found.gaussians, found.factor, self.rows, self.weight, self.floor)
-        hard = self.hard
-
-        def residual(offsets: tuple, inputs: tuple) -> tuple:
-            anchor, factor, rows, weight, floor = inputs
-            gaussians = _moved(anchor, factor, offsets)
-            new = propose(gaussians, smooth_moments(gaussians, rows, weight, hard), floor)
-            scales, alive = _scales(anchor), (anchor.weights > VANISHED)[:, None]
-            stretch = identity(new.covariances) - new.covariances
-            if stretch.ndim == 3:
-                stretch = jnp.tril(stretch, -1) + stretch * identity(stretch) / 2
-                stretch = jnp.triu(offsets[2], 1) - stretch * scales[2]
-            else:
-                stretch = -stretch * scales[2] / 2
-            return (
-                jnp.log(gaussians.weights / new.weights) * scales[0],
-                jnp.where(alive, -new.means * scales[1], offsets[1]),
-                stretch,
-            )
-
-        own = found.gaussians
-        zeros = tuple(map(jnp.zeros_like, (own.weights, own.means, own.whitening)))
-        offsets = implicit_solution(residual, None, zeros, inputs, near_identity=True)
-        spoiler = jnp.where(reached, 1, jnp.nan)
-        offsets = known_value(
-            lambda own: tuple(x * own[1] for x in own[0]), zeros, (offsets, spoiler)
-        )
-        gaussians = _moved(own, found.factor, offsets)
-
-        def likelihood(inputs: tuple[Gaussians, Array, Array]) -> Array:
-            return smooth_moments(*inputs, hard).log_likelihood
-
-        return gaussians, known_value(
-            likelihood, found.likelihood, (gaussians, self.rows, self.weight)
-        )
-
-
-def _scales(gaussians: Gaussians) -> tuple[Array, Array, Array]:
-    """Factors that make offsets count as the Fisher metric counts them, where EM contracts."""
-    root = jnp.sqrt(jnp.maximum(gaussians.weights, 1e-4))
-    shared = len(gaussians.whitening) < len(root)
-    stretch = jnp.ones_like(root[:1]) if shared else root
-    return root, root[:, None], stretch.reshape(-1, *[1] * (gaussians.whitening.ndim - 1))
-
-
-def _moved(gaussians: Gaussians, factor: Array, offsets: tuple) -> Gaussians:
-    """The components after `offsets` to their log weights, whitened means and whitening."""
-    weights, means, stretch = (a / b for a, b in zip(offsets, _scales(gaussians), strict=True))
-    whitening = gaussians.whitening
-    change = matmul(jnp.tril(stretch), whitening) if whitening.ndim == 3 else stretch * whitening
-    return gaussians.replace(
-        weights=gaussians.weights * jnp.exp(weights),
-        means=gaussians.means + times(factor, means),
-        whitening=whitening + change,
-    )

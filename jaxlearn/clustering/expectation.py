@@ -10,7 +10,15 @@ from jaxtyping import Array, Bool, Float
 
 from jaxlearn.clustering.gaussians import Form, Gaussians, Moments, diagonals
 from jaxlearn.core.batching import in_any_member
-from jaxlearn.core.blocks import Block, fold_blocks, map_blocks, pad_rows, round_up, sweep
+from jaxlearn.core.blocks import (
+    Block,
+    blank_result,
+    fold_blocks,
+    map_blocks,
+    pad_rows,
+    round_up,
+    sweep,
+)
 from jaxlearn.core.distances import matmul
 
 _BLOCK_ELEMENTS = 1 << 19
@@ -65,8 +73,7 @@ def _moments(
 
     n = len(data[0])
     size = -(-n // -(-n // _block_size(form)))
-    shapes = jax.eval_shape(terms, data[0][:1], data[1][:1])
-    zero = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
+    zero = blank_result(terms, data[0][:1], data[1][:1])
     if differentiable:
         padded = pad_rows(data[0], round_up(n, size), "edge"), pad_rows(data[1], round_up(n, size))
         total = fold_blocks(lambda total, own: (add(total, *own), None), zero, padded, size)[0]
@@ -102,12 +109,11 @@ def quick_moments(
         variances = jnp.maximum(second - shift, 0) / mass + floor
         return found, quick.cancels(variances, floor) | ~jnp.isfinite(jnp.sum(second))
 
-    shapes = jax.eval_shape(by_products)
-    unknown = jax.tree.map(lambda shape: jnp.ones(shape.shape, shape.dtype), shapes)
+    def by_differences() -> Moments:
+        return using(gaussians.by_differences())
+
+    hopeful = ~quick.cancels(1.0, floor)
     found, cancels = lax.cond(
-        in_any_member(~quick.cancels(1.0, floor)), by_products, lambda: unknown
+        in_any_member(hopeful), by_products, lambda: blank_result(by_products)
     )
-    cancels |= quick.cancels(1.0, floor)
-    return lax.cond(
-        in_any_member(cancels), lambda: using(gaussians.by_differences()), lambda: found
-    )
+    return lax.cond(in_any_member(cancels | ~hopeful), by_differences, lambda: found)

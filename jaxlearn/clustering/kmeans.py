@@ -91,9 +91,8 @@ class KMeans(CentresLearner[KMeansModel], StreamClusterer[KMeansModel]):
     def _n_runs(self) -> int:
         if not self._draws_start:
             return 1
-        return (
-            (10 if self.init_ == "random" else 1) if isinstance(self.n_init, str) else self.n_init
-        )
+        automatic = 10 if self.init_ == "random" else 1
+        return automatic if isinstance(self.n_init, str) else self.n_init
 
     def _is_brief(self, data: Data) -> bool:
         (n, d), power = data.X.shape, 1 if self.metric == "manhattan" else 2

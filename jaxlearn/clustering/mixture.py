@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.clustering.em import EM, Given, work_per_iteration
 from jaxlearn.clustering.expectation import smooth_moments
+from jaxlearn.clustering.fixed_point import at_fixed_point
 from jaxlearn.clustering.gaussians import (
     COVARIANCE_TYPES,
     Gaussians,
@@ -175,11 +176,8 @@ class GaussianMixture(
             return task.given.means[None]
         if self.n_components == 1:
             return matmul(task.weight, task.rows)[None, None]
-        points, k, method = (
-            Points.of("euclidean", task.rows, task.weight),
-            self.n_components,
-            self.init_params,
-        )
+        points = Points.of("euclidean", task.rows, task.weight)
+        k, method = self.n_components, self.init_params
 
         def centres(points: Points, key: Array) -> Array:
             found = points.rows[points.seeds(_SEEDINGS[method], k, key)]
@@ -232,7 +230,7 @@ class GaussianMixture(
         spoiled = jnp.any(jax.vmap(lambda own: _collapsed(own, floor))(found.gaussians), axis=1)
         runs = runs.best(jnp.where(spoiled & ~jnp.all(spoiled), jnp.inf, -found.likelihood))
         found = jax.tree.map(lambda leaf: leaf[0], runs.now.values)
-        gaussians, likelihood = task.fixed_point(found, runs.info.converged)
+        gaussians, likelihood = at_fixed_point(task, found, runs.info.converged)
         return _model(
             gaussians,
             Data(task.rows, None, task.weight),

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlearn.clustering.chain import Merges
+from jaxlearn.clustering.merges import Merges
 from jaxlearn.core.blocks import fold_blocks, pad_rows, round_up
 from jaxlearn.core.dissimilarity import Metric
 from jaxlearn.core.distances import safe_sqrt

@@ -41,6 +41,12 @@ def pad_rows(rows: PyTree, size: int, mode: str = "constant") -> PyTree:
     return jax.tree.map(pad, rows)
 
 
+def blank_result(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Zeros in the shapes that `function` would return."""
+    shapes = jax.eval_shape(function, *arguments)
+    return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+
+
 def fold_blocks(
     step: Callable[[Any, Any], tuple[Any, Any]],
     carry: Any,
@@ -63,8 +69,7 @@ def fold_blocks(
     step = jax.jit(step)  # One trace serves both the shapes of a skipped block and the loop.
 
     def skip(carry: Any, block: Any) -> tuple[Any, Any]:
-        shapes = jax.eval_shape(step, carry, block)[1]
-        return carry, jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+        return carry, blank_result(step, carry, block)[1]
 
     def visit(carry: Any, item: tuple[Array, Any]) -> tuple[Any, Any]:
         start, block = item

@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.core.blocks import Block, fold_blocks, pad_rows, round_up, sweep
+from jaxlearn.core.blocks import Block, blank_result, fold_blocks, pad_rows, round_up, sweep
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.moments import sum_by_group
 from jaxlearn.core.tight_loops import ordered_bits
@@ -29,8 +29,7 @@ def _sum_blocks(terms: Callable[[Array, Array], Any], blocks: Blocks) -> Any:
     def add(total: Any, block: Blocks) -> tuple[Any, None]:
         return jax.tree.map(jnp.add, total, sums(block)), None
 
-    shapes = jax.eval_shape(sums, (blocks[0][:1], blocks[1][:1]))
-    zero = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
+    zero = blank_result(sums, (blocks[0][:1], blocks[1][:1]))
     return fold_blocks(add, zero, blocks, 1)[0]
 
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from jaxlearn.compose.pipeline import Pipeline, fit_leading, last_step
 from jaxlearn.core.batching import map_members
-from jaxlearn.core.blocks import pad_rows, take
+from jaxlearn.core.blocks import blank_result, pad_rows, take
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.keys import Key, split_key
@@ -160,8 +160,7 @@ class HeldOutLoss(Module):
         if self.whole:
             size = jax.eval_shape(last_step(learner)._problems_on_all_rows, self.data).rows.shape
             return jnp.zeros((len(self.folds.rows), *size), self.data.X.dtype)
-        shapes = jax.eval_shape(_by_fitting, learner, self.data, self.folds, self.key, None)[1]
-        blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+        blank = blank_result(_by_fitting, learner, self.data, self.folds, self.key, None)[1]
         return jax.tree.map(
             lambda node: _as_failed(node) if isinstance(node, Info) else node,
             blank,

@@ -59,6 +59,14 @@ class Partition(NamedTuple):
         return jnp.where(self.sums[:, -1] > 0, self.sums[:, -2], 0)
 
 
+class _Doubts(NamedTuple):
+    """The rows whose labels may change are the first `size` of ``stale[places]``."""
+
+    stale: Int[Array, " n"]
+    places: Int[Array, " n"]
+    size: Int[Array, ""]
+
+
 class Lloyd(Module):
     """The task of k-means, with a run for each restart.
 
@@ -128,9 +136,8 @@ class Lloyd(Module):
         scale = jnp.where(inflated, reach * reach / centres.shape[1], self.variance)
         small = shift <= self.tol * scale
         # The plain algorithm takes one more iteration to see that no row has moved.
-        n_iter = jnp.minimum(
-            now.n_iter + old.assigned + (~anew & ~small & (n_moved == 0)), self.max_iter
-        )
+        spared = ~anew & ~small & (n_moved == 0)
+        n_iter = jnp.minimum(now.n_iter + old.assigned + spared, self.max_iter)
         status = flag(Status.RUNNING, anew | ~(small | (n_moved == 0)))
         distance = shift / jnp.where(self.variance > 0, self.variance, 1)
         return Iterate(new, status, n_iter, distance)
@@ -174,11 +181,11 @@ class Lloyd(Module):
 
         return lax.cond(in_any_member(jnp.any(empty)), repair, lambda: (now, jnp.bool(False)))
 
-    def _assign(
+    def _review(
         self, now: Partition, codebook: Codebook, anew: Bool[Array, ""]
-    ) -> tuple[Partition, Array]:
-        """Give every row to its nearest centre, and count those that move."""
-        points, n, k = self.points, len(now.labels), len(now.means)
+    ) -> tuple[Float[Array, " n"], _Doubts]:
+        """Measure the margins that are used up. Give the new expiries, and the rows with none."""
+        points, n = self.points, len(now.labels)
         size = min(block_size(*now.means.shape), max(256, n // 2048 * 128))
         stale = (points.pull > 0) & (anew | (now.expiry <= take(now.travel, now.labels)))
         stale, n_stale = list_true(stale, n)
@@ -193,18 +200,24 @@ class Lloyd(Module):
 
         start = (jnp.where(anew, 0, now.expiry), jnp.ones(n, bool))
         expiry, doubtful = sweep(measure, start, stale, size, jnp.where(anew, 0, n_stale))
-        doubtful, n_doubtful = list_true(doubtful & (jnp.arange(n) < n_stale), n_stale)
+        return expiry, _Doubts(stale, *list_true(doubtful & (jnp.arange(n) < n_stale), n_stale))
+
+    def _assign(
+        self, now: Partition, codebook: Codebook, anew: Bool[Array, ""]
+    ) -> tuple[Partition, Array]:
+        """Give every row to its nearest centre, and count those that move."""
+        points, n, k = self.points, len(now.labels), len(now.means)
+        expiry, doubts = self._review(now, codebook, anew)
         clusters = jnp.arange(k, dtype=jnp.int32)[:, None]
 
         def move(state: tuple[Array, Array, Array], block: Block) -> tuple[Array, Array, Array]:
             labels, sums, n_moved = state
-            places = take(stale, block.rows)
+            places = take(doubts.stale, block.rows)
             rows, weight, old = take((points.rows, points.pull, labels), places)
             new = codebook.nearest(rows)
             joins, leaves = jnp.where(block.new, new, k), jnp.where(block.new & ~anew, old, k)
-            flows = weight[None] * (joins[None] == clusters) - weight[None] * (
-                leaves[None] == clusters
-            )
+            flows = jnp.where(joins[None] == clusters, weight[None], 0)
+            flows -= jnp.where(leaves[None] == clusters, weight[None], 0)
             sizes = jnp.stack([weight, jnp.ones_like(weight)], axis=1)
             sizes = jax.ops.segment_sum(sizes, joins, k) - jax.ops.segment_sum(sizes, leaves, k)
             sums += jnp.concatenate([matmul(flows, rows) - sizes[:, :1] * now.means, sizes], axis=1)
@@ -213,7 +226,6 @@ class Lloyd(Module):
             return labels, sums, n_moved + count_true(moved)
 
         before = (now.labels, jnp.where(anew, 0, now.sums), jnp.float32(0))
-        labels, sums, n_moved = sweep(
-            move, before, doubtful, min(size, max(256, n // 48)), n_doubtful
-        )
+        size = min(block_size(*now.means.shape), max(256, n // 48))
+        labels, sums, n_moved = sweep(move, before, doubts.places, size, doubts.size)
         return now._replace(labels=labels, sums=sums, expiry=expiry), n_moved

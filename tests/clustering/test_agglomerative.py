@@ -75,3 +75,13 @@ def test_a_threshold_keeps_apart_what_is_that_far():
         jl.AgglomerativeClustering(metric="cosine")
     with pytest.raises(ValueError, match="more than the 4 rows"):
         learner.fit(col(0, 1, 3, 9)).cut(5)
+
+
+def test_single_linkage_breaks_ties_as_scipy_does():
+    X = np.round(blobs(60)[0])
+    model = jl.AgglomerativeClustering(3, linkage="single").fit(X)
+    assert_close(model.linkage_matrix, hierarchy.linkage(X, "single"), rtol=1e-6)
+    with pytest.raises(ValueError, match="gave NaN"):
+        jl.AgglomerativeClustering(
+            linkage="single", metric=lambda a, b: 1 / (a[0] - b[0] - 1) ** 2
+        ).fit(X)

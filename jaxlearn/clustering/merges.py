@@ -1,8 +1,8 @@
-"""The merges of a hierarchy, by a chain of nearest neighbours on the matrix of distances.
+"""The merges of a hierarchy, from the matrix of distances.
 
-A chain grows from a cluster to its nearest neighbour until two are each other's nearest. Those
-merge, and the rest of the chain stays valid, so there are under 3n searches of n entries each
-(Müllner, 2011).
+For all but single linkage, a chain grows from a cluster to its nearest neighbour until two are each
+other's nearest. Those merge, and the rest of the chain stays valid, so there are under 3n searches
+of n entries each (Müllner, 2011).
 """
 
 from functools import partial
@@ -23,7 +23,7 @@ LINKAGES = ("ward", "complete", "average", "single")
 
 
 class Merges(NamedTuple):
-    """A cluster is known by its last row. Each merge is filed under the one that it ends.
+    """A cluster is known by one of its rows. Each merge is filed under the one that it ends.
 
     Attributes:
         into: The cluster that each joins.
@@ -34,6 +34,11 @@ class Merges(NamedTuple):
     into: Int[Array, " n"]
     height: Float[Array, " n"]
     time: Int[Array, " n"]
+
+    def with_merge(self, ended: Array, into: Array, height: Array, time: Array) -> "Merges":
+        """A copy with one more merge."""
+        record = Merges(into, height, time)
+        return jax.tree.map(lambda own, value: with_entry(own, ended, value), self, record)
 
 
 def _first_distances(
@@ -54,7 +59,7 @@ def _first_distances(
         if ward:
             distances *= jnp.sqrt(2 / (1 / own_weight + 1 / weight[None]))
         distances = jnp.where((own_weight > 0) & (weight[None] > 0), distances, 0)
-        check += 0 * jnp.max(distances) + 0 * jnp.sum(distances[:, 0])
+        check += jnp.sum(0 * distances)
         return (
             with_window(matrix, block.start, distances),
             with_window(nearest, block.start, closest),
@@ -68,8 +73,8 @@ def _first_distances(
 def _joined(linkage: str, a: Array, b: Array, between: Array, sizes: tuple[Array, ...]) -> Array:
     """Lance and Williams's distance from the union of two clusters to each other one."""
     size_a, size_b, others = sizes
-    if linkage in ("single", "complete"):
-        return jnp.minimum(a, b) if linkage == "single" else jnp.maximum(a, b)
+    if linkage == "complete":
+        return jnp.maximum(a, b)
     if linkage == "average":
         return a + (b - a) * (size_b / (size_a + size_b))
     # In units of the larger distance, whose square could overflow.
@@ -127,7 +132,6 @@ def _merge(linkage: str, now: _Chain) -> _Chain:
     size_a, size_b, between = entry(now.sizes, low), entry(now.sizes, high), entry(a, high)
     # A merge must not sort before its parts, whatever the rounding.
     height = jnp.maximum(between, jnp.maximum(entry(now.tops, low), entry(now.tops, high)))
-    record = Merges(high, height, now.time)
     return now._replace(
         newest=high,
         joined=_joined(linkage, a, b, between, (size_a, size_b, now.sizes)),
@@ -135,8 +139,50 @@ def _merge(linkage: str, now: _Chain) -> _Chain:
         tops=with_entry(now.tops, high, height),
         length=now.length - 2,
         time=now.time + 1,
-        merges=jax.tree.map(lambda own, value: with_entry(own, low, value), now.merges, record),
+        merges=now.merges.with_merge(low, high, height, now.time),
     )
+
+
+def _by_chain(
+    linkage: str, matrix: Array, weight: Array, unmerged: Merges, count: Int[Array, ""]
+) -> Merges:
+    matrix, first = lax.optimization_barrier((matrix, matrix[0]))
+    links, tops = jnp.zeros(len(weight) + 1, jnp.int32), jnp.full_like(weight, -jnp.inf)
+    zero = jnp.int32(0)
+    start = _Chain(matrix, zero, first, weight, tops, links, zero, zero, unmerged)
+    return lax.while_loop(lambda now: now.time < count, partial(_merge, linkage), start).merges
+
+
+def _by_spanning_tree(matrix: Array, present: Array, unmerged: Merges, count: Array) -> Merges:
+    """Single linkage by Prim's algorithm, which only reads the matrix.
+
+    Its clusters are runs of rows in the order that the tree takes them. So the run that a row
+    begins joins the one that began at the last row to come in from farther away.
+    """
+
+    def take_next(time: Array, state: tuple) -> tuple:
+        last, outside, reach, merges = state
+        reach = jnp.where(outside, jnp.minimum(reach, entry(matrix, last)), jnp.inf)
+        row = exact_argmin(reach)
+        height = entry(reach, row)
+        into = lax.while_loop(
+            lambda own: entry(merges.height, own) <= height, partial(entry, merges.into), last
+        )
+        return (
+            row,
+            with_entry(outside, row, False),
+            reach,
+            merges.with_merge(row, into, height, time),
+        )
+
+    root = jnp.argmax(present).astype(jnp.int32)
+    start = (
+        root,
+        with_entry(present, root, False),
+        jnp.full(len(present), jnp.inf, matrix.dtype),
+        unmerged,
+    )
+    return lax.fori_loop(jnp.int32(0), count, take_next, start)[3]
 
 
 def find_merges(
@@ -154,9 +200,8 @@ def find_merges(
             jnp.where(present, jnp.inf, -jnp.inf).astype(rows.dtype) + check,
             jnp.where(present, n, zero - 1),
         )
-        matrix, first = lax.optimization_barrier((matrix, matrix[0]))
-        links, tops = jnp.zeros(n + 1, jnp.int32), jnp.full_like(weight, -jnp.inf)
-        start = _Chain(matrix, zero, first, weight, tops, links, zero, zero, unmerged)
-        return lax.while_loop(lambda now: now.time < count, partial(_merge, linkage), start).merges
+        if linkage == "single":
+            return _by_spanning_tree(matrix, present, unmerged, count)
+        return _by_chain(linkage, matrix, weight, unmerged, count)
 
     return solve(*lax.stop_gradient((metric, rows, weight)))
