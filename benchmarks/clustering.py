@@ -192,7 +192,7 @@ def method(name, data):
     peer = getattr(cluster if kind == "KMeans" else mixture, kind)(16, random_state=0, tol=1e9)
     ours = getattr(jl, kind)(16, tol=1e9).fit(X, key=jax.random.key(0))
     models = {OURS: ours, SKLEARN: peer.fit(X)}
-    return {own: partial(getattr(model, call), X) for own, model in models.items()}, lambda *_: ""
+    return {own: partial(getattr(model, call), X) for own, model in models.items()}, lambda *_: "–"
 
 
 def million(learner):
@@ -200,7 +200,7 @@ def million(learner):
     warnings.simplefilter("ignore", jl.ConvergenceWarning)
     X = np.random.default_rng(0).standard_normal((1_000_000, 32), np.float32)
     call = partial(learner.fit, X, key=jax.random.key(0)) if learner else lambda: None
-    return {OURS: call}, lambda *_: ""
+    return {OURS: call}, lambda *_: "–"
 
 
 def cases():
@@ -208,8 +208,9 @@ def cases():
     for table, build in (("KMeans", kmeans), ("KMeans from one start", lloyd)):
         for data, k in (CENTRES | UNSEEN).items():
             yield Case(table, f"{data}, k={k}", partial(build, data, k), cold=data == "letter")
+    # scikit-learn's full covariances leave OpenBLAS's threads spinning, hence the longer pause.
     for data, k in (COMPONENTS | UNSEEN).items():
-        yield Case("GaussianMixture", f"{data}, k={k}", partial(em, "full", data, k))
+        yield Case("GaussianMixture", f"{data}, k={k}", partial(em, "full", data, k), pause=0.15)
     for data in ("satellite", "letter"):
         yield Case(
             "other mixtures", f"defaults, {data}", partial(default_mixture, data, COMPONENTS[data])

@@ -19,13 +19,15 @@ class Case:
     """One row of a table.
 
     `build` returns a call for each contestant, and a function from a call's result to its quality.
-    `cold` asks for the first call's time and peak memory too.
+    `cold` asks for the first call's time and peak memory too. `pause` is the seconds before each
+    turn, which let the last contestant's threads stop spinning.
     """
 
     table: str
     name: str
     build: Callable
     cold: bool = False
+    pause: float = 0.01
 
 
 @dataclasses.dataclass
@@ -69,7 +71,7 @@ def measure(case):
     for _ in range(_MAX_REPEATS):
         for name, call in calls.items():
             if sum(times[name]) < _SECONDS_EACH or (OURS in name and len(times[name]) < 3):
-                time.sleep(0.01)  # Lets the last contestant's threads stop spinning.
+                time.sleep(case.pause)
                 times[name].append(_time(call)[0])
     result = Result(case, {name: statistics.median(own) for name, own in times.items()}, quality)
     if case.cold:
