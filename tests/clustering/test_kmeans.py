@@ -192,3 +192,15 @@ def test_it_composes():
     scores = jl.cross_validate(pipeline, X, names, cv=2, scoring="adjusted_rand_score", key=KEY)
     assert scores["test_score"].tolist() == [1, 1]
     assert repr(jl.KMeans(3).replace(init="random")) == "KMeans(n_clusters=3, init='random')"
+
+
+@pytest.mark.parametrize("kind", [jl.KMeans, jl.KMedoids, jl.GaussianMixture])
+def test_restarts_on_wide_rows_lower_for_a_tpu_without_float64(kind):
+    X, _ = blobs(40, 20)
+
+    def answer(X, key):
+        model = kind(2, n_init=3).fit(X, key=key)
+        return model.score(X) if kind is jl.GaussianMixture else model.transform(X)
+
+    text = jax.export.export(jax.jit(answer), platforms=["tpu"])(X, KEY).mlir_module()
+    assert "f64>" not in text
