@@ -15,6 +15,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.keys import Key
 from jaxlearn.core.module import FRACTION, POSITIVE, RATE, REAL, Setting, frozen, is_traced, setting
+from jaxlearn.core.moments import column_ends
 from jaxlearn.core.status import Info, Status, flag, is_failure, worst
 from jaxlearn.solvers.online import as_repeats, repeated_rate
 from jaxlearn.solvers.resonance import (
@@ -150,17 +151,12 @@ class FuzzyART(Clusterer[FuzzyARTModel]):
             raise ValueError(f"The vigilances must be in rising order; got {self.vigilance}.")
 
     def _bounds(self, data: Data) -> Float[Array, "2 d"]:
-        X, present = data.X, data.weight[:, None] > 0
+        d = data.X.shape[1]
         if self.bounds is None:
-            return jnp.stack(
-                [
-                    X.min(0, where=present, initial=jnp.inf),
-                    X.max(0, where=present, initial=-jnp.inf),
-                ]
-            )
-        if jnp.shape(self.bounds) not in ((2,), (2, X.shape[1])):
-            raise ValueError(f"bounds must have shape (2,) or (2, {X.shape[1]}).")
-        return jnp.broadcast_to(jnp.reshape(self.bounds, (2, -1)), (2, X.shape[1]))
+            return column_ends(data.X, data.weight)
+        if jnp.shape(self.bounds) not in ((2,), (2, d)):
+            raise ValueError(f"bounds must have shape (2,) or (2, {d}).")
+        return jnp.broadcast_to(jnp.reshape(self.bounds, (2, -1)), (2, d))
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> FuzzyARTModel:
         if jnp.ndim(self.vigilance) > 1 or not jnp.size(self.vigilance):

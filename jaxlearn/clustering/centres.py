@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.clusterer import Clusterer, ClusterModel, require_earlier, require_rows
 from jaxlearn.core.data import Data
-from jaxlearn.core.dissimilarity import Metric
+from jaxlearn.core.dissimilarity import Metric, lacks_direction
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.model import TransformerModel
 from jaxlearn.core.module import REAL, Keyword, Setting, require_count, setting, static
@@ -81,7 +81,7 @@ class KMeansModel(CentresModel):
             rows = space.enter(block)
             labels = codebook.nearest(rows)
             if self.metric == "cosine":  # Every centre is as near to a row of zeros.
-                labels *= jnp.sum(rows * rows, axis=1) > 0
+                labels *= ~lacks_direction(rows)
             return function(space, rows, centres, labels)
 
         return map_blocks(answer, X, block_size(*centres.shape))

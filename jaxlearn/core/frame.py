@@ -14,7 +14,7 @@ _BLOCK_ELEMENTS = 1 << 16
 def column_ranges(
     X: Float[Array, "n d"], weight: Float[Array, " n"]
 ) -> tuple[Float[Array, " d"], Float[Array, " d"]]:
-    """The least and the greatest value of each column, in rows with weight. It has no gradient."""
+    """`column_ends` in blocks, which copies no rows and has no gradient."""
     X, present = lax.stop_gradient(X), weight > 0
     first = X[jnp.argmax(present)]
 

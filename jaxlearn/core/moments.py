@@ -31,6 +31,13 @@ def sum_by_group(values: Float[Array, "n ..."], group: Int[Array, " n"], count: 
     return mean * sizes + lax.optimization_barrier(rest)  # Or XLA would scatter onto the first.
 
 
+def column_ends(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, "2 d"]:
+    """The least and the greatest value of each column, with the gradient of the rows there."""
+    present = (weight > 0)[:, None]
+    least = jnp.min(jnp.where(present, values, jnp.inf), axis=0)
+    return jnp.stack([least, jnp.max(jnp.where(present, values, -jnp.inf), axis=0)])
+
+
 def spread(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, ""]:
     """The standard deviation of all entries together, in units too large or small to square."""
     anchor = lax.stop_gradient(values[jnp.argmax(weight), 0])

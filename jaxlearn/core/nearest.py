@@ -45,7 +45,7 @@ class Codebook(Module):
     power: int = static()
 
     @classmethod
-    def of(cls, centres: Float[Array, "k d"], power: int = 2) -> Self:
+    def of(cls, centres: Float[Array, "k d"], power: int) -> Self:
         """Prepare the `centres`. Nothing that follows has a gradient."""
         centres = lax.stop_gradient(centres)
         norms, places = jnp.sum(centres * centres, axis=1), jnp.arange(len(centres))

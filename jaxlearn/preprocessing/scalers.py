@@ -11,7 +11,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key
 from jaxlearn.core.model import TransformerModel
 from jaxlearn.core.module import static
-from jaxlearn.core.moments import column_spreads, weighted_mean
+from jaxlearn.core.moments import column_ends, column_spreads, weighted_mean
 from jaxlearn.core.quantiles import column_quantiles
 from jaxlearn.core.transformer import Transformer, closed_form
 
@@ -146,9 +146,7 @@ class MinMaxScaler(Transformer[MinMaxScalerModel]):
     clip: bool = static(default=False)
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> MinMaxScalerModel:
-        present, (low, high) = (data.weight > 0)[:, None], self.feature_range
-        least = jnp.min(jnp.where(present, data.X, jnp.inf), axis=0)
-        greatest = jnp.max(jnp.where(present, data.X, -jnp.inf), axis=0)
+        (least, greatest), (low, high) = column_ends(data.X, data.weight), self.feature_range
         scale = jnp.where(greatest > least, greatest - least, 1) / (high - low)
         return MinMaxScalerModel(
             *(least, scale, jnp.full_like(scale, low), least, greatest),
