@@ -1,8 +1,9 @@
 """Clustering against scikit-learn, intelex, faiss, gmmx, SciPy, kmedoids and artlib."""
 
-import importlib.util
+import importlib
 import warnings
 from functools import partial
+from importlib.util import find_spec
 from statistics import geometric_mean
 
 import jax
@@ -44,7 +45,7 @@ def _inertia(X, centres):
 
 def _lloyd_peers():
     peers = {SKLEARN: cluster.KMeans}
-    if importlib.util.find_spec("sklearnex"):
+    if find_spec("sklearnex"):
         peers["intelex"] = importlib.import_module("sklearnex.cluster").KMeans
     return peers
 
@@ -75,7 +76,7 @@ def kmeans(data, k):
             lambda seed, kind=kind: kind(k, random_state=seed).fit(X).cluster_centers_
         )
     goal = 1.005 * float(judge(SKLEARN, calls[SKLEARN]()))
-    for steps in (25, 50, 100, 200):
+    for steps in (25, 50, 100, 200) if find_spec("faiss") else ():
         if float(judge("faiss", (call := each_seed(partial(_faiss, X, k, steps)))())) <= goal:
             calls["faiss"] = call
             break
@@ -90,14 +91,13 @@ def lloyd(data, k):
     calls = {OURS: lambda: jl.KMeans(k, init=start).fit(X).cluster_centers}
     for name, kind in _lloyd_peers().items():
         calls[name] = lambda kind=kind: kind(k, init=start, n_init=1).fit(X).cluster_centers_
-    calls["faiss"] = partial(_faiss, X, k, steps, start=start)
+    if find_spec("faiss"):
+        calls["faiss"] = partial(_faiss, X, k, steps, start=start)
     return calls, lambda _, centres: f"{_inertia(X, centres) / len(X):.4g}"
 
 
 def em(kind, data, k):
     """From one start. A peer that fails in float32 gets float64, or else is left out."""
-    import gmmx
-
     X = split(data)[0]
     first = mixture.GaussianMixture(k, covariance_type=kind, tol=1e9, random_state=0)
     first.fit(X.astype(float))
@@ -109,11 +109,13 @@ def em(kind, data, k):
     goal = calls[OURS]().score(X) - 0.02
 
     def by_gmmx(rows):
+        import gmmx
+
         model = gmmx.GaussianMixtureSKLearn(k, **options).fit(rows)
         return jax.block_until_ready(model.means_) is not None and model
 
     peers = {SKLEARN: lambda rows: mixture.GaussianMixture(k, **options).fit(rows)}
-    peers |= {"gmmx": by_gmmx} if kind in ("full", "diag") else {}
+    peers |= {"gmmx": by_gmmx} if kind in ("full", "diag") and find_spec("gmmx") else {}
     for name, fit in peers.items():
         for rows in (X, X.astype(float))[: 1 + (name == SKLEARN)]:
             try:
