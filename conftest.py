@@ -1,5 +1,6 @@
 """Settings and fixtures for the tests, the docstrings and the examples in the docs."""
 
+import gc
 import os
 
 import jax
@@ -31,12 +32,20 @@ with install_import_hook(
 
 # The older code generator compiles a quarter sooner. `XLA_FLAGS=` tests the one that users get.
 if jax.__version_info__ < (0, 11):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    os.environ.setdefault(
+        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    )
 jax.config.update("jax_numpy_rank_promotion", "raise")
 matplotlib.use("Agg")
 np.set_printoptions(precision=5)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Tracing makes many objects, and the collector would go over all the imports for them."""
+    gc.freeze()
+    gc.set_threshold(200_000, 50, 100)
 
 
 @pytest.fixture(autouse=True)

@@ -16,6 +16,16 @@ from jaxlearn.core.iterative import State
 from jaxlearn.core.module import NON_NEGATIVE, POSITIVE, REAL, setting, static
 from jaxlearn.core.settings import combine, from_log, partition, to_log
 from jaxlearn.core.status import ConvergenceWarning, Info, Status
+from jaxlearn.maps.classical import ClassicalMDS, ClassicalMDSModel
+from jaxlearn.maps.grid import Grid
+from jaxlearn.maps.gtm import GTM
+from jaxlearn.maps.gtm_model import GTMModel
+from jaxlearn.maps.map_model import MapModel, SOMModel
+from jaxlearn.maps.mds import MDS, MDSModel, Sammon
+from jaxlearn.maps.pca import PCA, PCAModel
+from jaxlearn.maps.soft_layer import SoftSOMLayer
+from jaxlearn.maps.soft_som import SoftSOM, SoftSOMModel
+from jaxlearn.maps.som import SOM
 from jaxlearn.preprocessing.encoder import EncoderModel, OneHotEncoder
 from jaxlearn.preprocessing.imputer import ImputerModel, SimpleImputer
 from jaxlearn.preprocessing.outliers import OutlierScreen, OutlierScreenModel
@@ -28,6 +38,10 @@ from jaxlearn.preprocessing.scalers import (
     StandardScalerModel,
 )
 from jaxlearn.preprocessing.select import SelectKBest, SelectorModel
+from jaxlearn.prototypes.artmap import FuzzyARTMAP, FuzzyARTMAPModel
+from jaxlearn.prototypes.glvq import GLVQ
+from jaxlearn.prototypes.lvq import LVQ
+from jaxlearn.prototypes.nearest_prototype import PrototypeModel
 from jaxlearn.selection.cross_validation import cross_validate
 from jaxlearn.selection.grid import FitFailedWarning, GridResult, grid_search
 from jaxlearn.selection.splits import train_test_split
@@ -49,10 +63,16 @@ from jaxlearn.version_space.voted import VotedModel
 __version__ = "0.1.0"
 
 __all__ = [
+    "GLVQ",
+    "GTM",
     "LSSVC",
+    "LVQ",
+    "MDS",
     "NON_NEGATIVE",
+    "PCA",
     "POSITIVE",
     "REAL",
+    "SOM",
     "SVC",
     "SVR",
     "AgglomerativeClustering",
@@ -64,6 +84,8 @@ __all__ = [
     "BilliardModel",
     "Calibrated",
     "CalibratedModel",
+    "ClassicalMDS",
+    "ClassicalMDSModel",
     "CompetitiveLearning",
     "ConvergenceWarning",
     "DirectBayesPointMachine",
@@ -71,9 +93,13 @@ __all__ = [
     "EncoderModel",
     "FitFailedWarning",
     "FuzzyART",
+    "FuzzyARTMAP",
+    "FuzzyARTMAPModel",
     "FuzzyARTModel",
+    "GTMModel",
     "GaussianMixture",
     "GaussianMixtureModel",
+    "Grid",
     "GridResult",
     "ImputerModel",
     "Info",
@@ -83,6 +109,8 @@ __all__ = [
     "KMedoidsModel",
     "KernelPerceptron",
     "KernelRidge",
+    "MDSModel",
+    "MapModel",
     "MinMaxScaler",
     "MinMaxScalerModel",
     "OneClassModel",
@@ -94,16 +122,23 @@ __all__ = [
     "OneVsRestModel",
     "OutlierScreen",
     "OutlierScreenModel",
+    "PCAModel",
     "PCenterMachine",
     "Pipeline",
     "PipelineModel",
+    "PrototypeModel",
     "RobustScaler",
+    "SOMModel",
     "SVCModel",
     "SVRModel",
+    "Sammon",
     "ScalerModel",
     "SelectKBest",
     "SelectorModel",
     "SimpleImputer",
+    "SoftSOM",
+    "SoftSOMLayer",
+    "SoftSOMModel",
     "SparseSVM",
     "StandardScaler",
     "StandardScalerModel",

@@ -43,10 +43,37 @@ NOT_TRIVIAL = {
     "CompetitiveLearning": {"n_clusters": 3, "shuffle": False},
     "GaussianMixture": {"n_components": 2, "max_iter": 3000},
     "FuzzyART": {"beta": 0.5},
+    "FuzzyARTMAP": {"beta": 0.5},
+    "SOM": {"shape": (3, 4), "max_iter": 10},
+    "SoftSOM": {"shape": (3, 4)},
+    "GTM": {"shape": (4, 5), "basis_shape": (2, 2)},
+    "PCA": {"n_components": 2},
+    "LVQ": {"shuffle": False},
 }
 # Their draws or their updates follow the order of the rows.
-FOLLOW_ORDER = ("KMeans", "KMedoids", "CompetitiveLearning", "GaussianMixture", "FuzzyART")
-GIVE_DISTANCES = ("KMeans", "KMedoids", "CompetitiveLearning", "AgglomerativeClustering")
+FOLLOW_ORDER = (
+    "KMeans",
+    "KMedoids",
+    "CompetitiveLearning",
+    "GaussianMixture",
+    "FuzzyART",
+    "FuzzyARTMAP",
+    "LVQ",
+)
+GIVE_DISTANCES = (
+    "KMeans",
+    "KMedoids",
+    "CompetitiveLearning",
+    "AgglomerativeClustering",
+    "PCA",
+    "ClassicalMDS",
+    "MDS",
+    "Sammon",
+)
+# They stop at a small step, which can be far from the optimum, or at a flat objective.
+CREEP = ("GaussianMixture", "SoftSOM", "GTM", "MDS", "Sammon")
+# A warm start does not lead them to the same model. Beside each is what `init` can be set to.
+GO_ON_LEARNING = {"CompetitiveLearning": "cluster_centers", "SOM": "codebook", "LVQ": None}
 # What each answers to only by jumps.
 STILL = {
     **dict.fromkeys(("OneHotEncoder", "SelectKBest", "OutlierScreen"), ("rows", "weights")),
@@ -61,9 +88,8 @@ def build(kind, tol=1e-5):
         return kind(jl.StandardScaler(), build(jl.SVC, tol))
     if "learner" in fields:
         return kind(build(jl.SVC, tol))
-    if kind is jl.GaussianMixture:
-        tol = tol**2  # It is in the likelihood, which is flat at the optimum.
-    options = {"tol": min(tol, fields["tol"])} if "tol" in fields else {}
+    tol = tol**2 if kind.__name__ in CREEP else tol
+    options = {name: min(tol, fields[name]) for name in ("tol", "eps") if name in fields}
     return kind(**options, **NOT_TRIVIAL.get(kind.__name__, {}))
 
 

@@ -17,12 +17,15 @@ from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.learner import Learner
 from jaxlearn.core.model import RegressorModel
 from jaxlearn.core.transformer import Transformer
+from jaxlearn.prototypes.nearest_prototype import PrototypeLearner
 from tests.subjects import (
     AGREEMENT,
+    CREEP,
     DOCS,
     EXCEPTIONS,
     FOLLOW_ORDER,
     GIVE_DISTANCES,
+    GO_ON_LEARNING,
     KEY,
     LEARNERS,
     STILL,
@@ -58,7 +61,7 @@ def only(condition):
 
 
 classifiers = only(lambda _, kind: build(kind)._classifies)
-predictors = only(lambda _, kind: not issubclass(kind, Transformer | Clusterer))
+predictors = only(lambda _, kind: not issubclass(kind, Transformer | Clusterer | PrototypeLearner))
 iterative = only(lambda _, kind: issubclass(kind, IterativeLearner))
 
 
@@ -115,15 +118,12 @@ def test_02_one_signature_and_the_same_key_gives_the_same_model(subject):
 @only(lambda name, kind: "warm_start" in inspect.signature(kind.fit).parameters)
 def test_02_a_warm_start_saves_steps_and_keeps_the_answer(subject):
     cold = subject.plain()
-    if subject.kind is jl.CompetitiveLearning:
-        again = subject.learner.fit(subject.X, warm_start=cold)
-        assert_close(
-            subject.scores(again),
-            subject.scores(
-                subject.plain(learner=subject.learner.replace(init=cold.cluster_centers))
-            ),
-            AGREEMENT,
-        )
+    if subject.name in GO_ON_LEARNING:
+        again = subject.learner.fit(subject.X, subject.y, warm_start=cold)
+        assert not np.allclose(subject.scores(again), subject.scores(cold), atol=1e-6)
+        if start := GO_ON_LEARNING[subject.name]:
+            given = subject.plain(learner=subject.learner.replace(init=getattr(cold, start)))
+            assert_close(subject.scores(again), subject.scores(given), AGREEMENT)
         return
     if (subject.name, 2) not in EXCEPTIONS:
         again = subject.learner.fit(subject.X, subject.y, warm_start=cold)
@@ -173,7 +173,9 @@ def test_04_weights_are_counts(subject):
     if subject.name not in FOLLOW_ORDER:
         rows = np.random.default_rng(1).permutation(rows)
     learner = subject.learner
-    if (subject.name, 4) in EXCEPTIONS:
+    if subject.kind is jl.LVQ:
+        weight, rows = 1 * (weight > 0), np.flatnonzero(weight)
+    elif (subject.name, 4) in EXCEPTIONS:
         weight, rows = 2 * (weight > 0), np.flatnonzero(weight)
         learner = learner.replace(ridge=learner.ridge / 2)
     if getattr(learner, "_is_random", False):  # Its draws follow the rows' places.
@@ -210,7 +212,11 @@ def test_05_gradients_equal_finite_differences(subject):
     assert_close([inner(single, direction) for direction in directions], expected, rtol=0.02)
 
 
-@only(lambda name, _: name in ("LSSVC", "KernelRidge", "AnalyticCenterMachine", "GaussianMixture"))
+@only(
+    lambda name, _: (
+        name in ("LSSVC", "KernelRidge", "AnalyticCenterMachine", "GaussianMixture", "GTM", "PCA")
+    )
+)
 def test_05_smooth_solvers_have_second_derivatives(subject, float64):
     loss, point, directions = differentiable_problem(subject, 1e-11)
     direction = jax.tree.map(lambda *parts: sum(parts), *directions)
@@ -395,7 +401,10 @@ def test_11_lowers_for_every_platform_at_full_precision_without_the_host(subject
 
 
 @only(
-    lambda name, _: (name, 11) in EXCEPTIONS or name in ("LSSVC", "KernelRidge", "GaussianMixture")
+    lambda name, _: (
+        (name, 11) in EXCEPTIONS
+        or name in ("LSSVC", "KernelRidge", "GaussianMixture", "SOM", "GTM", "Sammon")
+    )
 )
 def test_11_a_batch_makes_no_batched_lapack_call_which_could_deadlock(subject):
     member = (
@@ -415,7 +424,7 @@ def test_12_driving_by_hand_equals_fit(subject):
     state = learner.init(*data, sample_weight=subject.ones, key=KEY)
     step = jax.jit(lambda state, X, y: learner.step(state, X, y, sample_weight=subject.ones))
     assert state.info.status == jl.Status.RUNNING
-    for _ in range(200 if subject.kind is jl.GaussianMixture else 20):
+    for _ in range(500 if subject.name in (*CREEP, "GLVQ") else 20):
         state = step(state, *data)
     model = learner.finish(state, *data, sample_weight=subject.ones)
     assert model.info.converged

@@ -13,6 +13,8 @@ LAYERS = [
     "svm",
     "version_space",
     "clustering",
+    "maps",
+    "prototypes",
     "preprocessing",
     "metrics",
     "compose",

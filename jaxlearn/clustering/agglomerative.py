@@ -10,11 +10,12 @@ from jaxtyping import Array, Float, Int
 
 from jaxlearn.clustering.merges import LINKAGES, find_merges
 from jaxlearn.clustering.tree import Tree, heights_of
-from jaxlearn.core.clusterer import ClusterModel, MetricClusterer, require_rows
+from jaxlearn.core.clusterer import Clusterer, ClusterModel, require_rows
 from jaxlearn.core.data import Data
 from jaxlearn.core.dissimilarity import Metric
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.keys import Key
+from jaxlearn.core.metric_learner import MetricLearner
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     Setting,
@@ -102,7 +103,7 @@ def _cut(model: AgglomerativeModel, n_clusters: Any, height: Any) -> Array:
     return model._for_each_member(labels)
 
 
-class AgglomerativeClustering(MetricClusterer[AgglomerativeModel]):
+class AgglomerativeClustering(Clusterer[AgglomerativeModel], MetricLearner[AgglomerativeModel]):
     """Merge the two nearest clusters until one is left, and cut that hierarchy.
 
     Time and memory are quadratic, so it takes at most 32,768 rows. A row of weight w starts as a

@@ -1,21 +1,18 @@
 """Competitive learning: each row in turn pulls the nearest unit towards itself."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.clustering.centres import CentresLearner, KMeansModel
-from jaxlearn.core.clusterer import StreamClusterer, warm_or_cold
+from jaxlearn.core.clusterer import StreamClusterer
 from jaxlearn.core.data import Data
-from jaxlearn.core.driver import Iterate, Runs, running
-from jaxlearn.core.implicit import known_value
+from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.module import (
     RATE,
-    Module,
     Setting,
     require_choice,
     require_count,
@@ -23,76 +20,30 @@ from jaxlearn.core.module import (
     static,
 )
 from jaxlearn.core.moments import sum_by_group
-from jaxlearn.core.status import Status, flag
 from jaxlearn.core.tight_loops import entry, with_entry
-from jaxlearn.solvers.online import as_repeats, repeated_rate
+from jaxlearn.solvers.online import Passes, as_repeats, geometric, repeated_rate
 from jaxlearn.solvers.points import Points
 
 
-def _present(points: Points, units: Array, rate: Array, order: Int[Array, " n"]) -> Array:
-    """The units after the instar rule has seen the rows in this `order`."""
-
-    def learn(units: Array, item: tuple[Array, Array]) -> tuple[Array, None]:
-        row, rate = item
-        winner = jnp.argmin(jnp.sum(jnp.square(units - row[None]), axis=1))
-        own = entry(units, winner)
-        return with_entry(
-            units, winner, points.space.project((own + rate * (row - own))[None])[0]
-        ), None
-
-    rates = repeated_rate(rate, as_repeats(points.pull))
-    return lax.scan(learn, units, (points.rows[order], rates[order]))[0]
-
-
-class _Units(NamedTuple):
-    """The units, and what it takes to learn them again: their start, and the key of the orders.
-
-    `seeds` are the rows that they started as, or -1 after a warm start.
-    """
-
-    now: Float[Array, "k d"]
-    first: Float[Array, "k d"]
-    seeds: Int[Array, " k"]
-    key: Key
-
-
-class _Epochs(Module):
-    """The task: a step is one pass over the rows. `given` is the start, if it is not drawn."""
+class _Instar(Passes):
+    """`given` is the start, if it is not drawn."""
 
     points: Points
     given: Float[Array, "k d"] | None
-    rates: Float[Array, " epochs"]
+    rates: Float[Array, " passes"]
 
-    @property
-    def max_iter(self) -> int:
-        return len(self.rates)
+    def cold_units(self, drawn: Int[Array, " k"]) -> Array:
+        return self.points.rows[drawn] if self.given is None else self.given
 
-    def epoch(self, units: Array, number: Array, key: Key) -> Array:
-        order = jnp.arange(len(self.points.rows))
-        if key is not None:
-            order = jax.random.permutation(jax.random.fold_in(key, number), order)
-        return _present(self.points, units, self.rates[number], order)
+    def items(self, number: Array) -> tuple[Array, Array]:
+        return self.points.rows, repeated_rate(self.rates[number], as_repeats(self.points.pull))
 
-    def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
-        units = self.epoch(now.values.now, now.n_iter, now.values.key)
-        status = flag(Status.RUNNING, now.n_iter + 1 < self.max_iter)
-        moved = jnp.max(
-            jnp.abs(self.points.space.leave(units) - self.points.space.leave(now.values.now))
-        )
-        return Iterate(now.values._replace(now=units), status, now.n_iter + 1, moved)
-
-
-def _replay(inputs: tuple[_Epochs, _Units, Array]) -> Array:
-    """The first `count` epochs again, for their derivative."""
-    task, units, count = inputs
-    cold = task.points.rows[units.seeds] if task.given is None else task.given
-
-    @jax.checkpoint
-    def epoch(now: Array, number: Array) -> tuple[Array, None]:
-        return jnp.where(number < count, task.epoch(now, number, units.key), now), None
-
-    first = jnp.where(units.seeds[:, None] < 0, units.first, cold)
-    return lax.scan(epoch, first, jnp.arange(task.max_iter, dtype=jnp.int32))[0]
+    def learn(self, units: Array, item: tuple[Array, Array], number: Array) -> Array:
+        row, rate = item
+        winner = jnp.argmin(jnp.sum(jnp.square(units - row[None]), axis=1))
+        own = entry(units, winner)
+        moved = self.points.space.project((own + rate * (row - own))[None])[0]
+        return with_entry(units, winner, moved)
 
 
 class CompetitiveLearning(CentresLearner[KMeansModel], StreamClusterer[KMeansModel]):
@@ -146,45 +97,31 @@ class CompetitiveLearning(CentresLearner[KMeansModel], StreamClusterer[KMeansMod
         require_count("max_iter", self.max_iter)
         require_choice("metric", self.metric, ("euclidean", "cosine"))
 
-    def _task(self, data: Data) -> _Epochs:
+    def _task(self, data: Data) -> _Instar:
         self._check_shapes(data)
         points = Points.of(self.metric, data.X, data.weight)
-        progress = jnp.linspace(0, 1, self.max_iter, dtype=data.X.dtype)
-        rates = self.learning_rate * (self.final_learning_rate / self.learning_rate) ** progress
-        return _Epochs(points, None if self._draws_start else points.space.enter(self.init_), rates)
+        rates = geometric(self.learning_rate, self.final_learning_rate, self.max_iter)
+        given = None if self._draws_start else points.space.enter(self.init_)
+        return _Instar(points, given, rates, max_iter=self.max_iter)
 
-    def _start(self, task: _Epochs, key: Key, warm: Any) -> Iterate:
-        points, none = task.points, jnp.zeros(self.n_clusters, jnp.int32)
+    def _start(self, task: _Instar, key: Key, warm: Any) -> Iterate:
+        seeds = jnp.zeros(self.n_clusters, jnp.int32)
+        lacks_key = self._draws_start and key is None and warm is not None
+        if self._draws_start and not lacks_key:
+            own = jax.random.fold_in(require_key(key, self), self.max_iter)
+            seeds = task.points.seeds(self.init_, self.n_clusters, own)
+        earlier = warm and (task.points.space.enter(warm[0]), warm[1] | lacks_key)
+        return task.start(seeds, earlier, require_key(key, self) if self.shuffle else None)
 
-        def cold() -> tuple[Array, Array]:
-            if task.given is not None:
-                return task.given, none
-            seeds = points.seeds(
-                self.init_,
-                self.n_clusters,
-                jax.random.fold_in(require_key(key, self), self.max_iter),
-            )
-            return points.rows[seeds], seeds
-
-        if warm is None:
-            first, seeds = cold()
-        else:
-            can_start_cold = key is not None or task.given is not None
-            earlier = (points.space.enter(warm[0]), none - 1)
-            first, seeds = warm_or_cold(warm[1], earlier, cold, can_start_cold)
-        units = _Units(first, first, seeds, require_key(key, self) if self.shuffle else None)
-        return jax.tree.map(lambda leaf: leaf[None], running(units, first.dtype))
-
-    def _finish(self, task: _Epochs, runs: Runs) -> KMeansModel:
-        found, count = jax.tree.map(lambda leaf: leaf[0], (runs.now.values, runs.now.n_iter))
-        points, units = task.points, known_value(_replay, found.now, (task, found, count))
+    def _finish(self, task: _Instar, runs: Runs) -> KMeansModel:
+        points, units = task.points, task.learnt(runs)
         return KMeansModel.of(points, units, points.nearest(units), runs.info)
 
     def _absorb(self, model: KMeansModel, data: Data) -> KMeansModel:
         earlier = self._warm(model, data)[0]
         points = Points.of(self.metric, data.X, data.weight, earlier)
-        units = points.space.enter(earlier)
-        units = _present(points, units, self.final_learning_rate, jnp.arange(len(data.X)))
+        rule = _Instar(points, None, self.final_learning_rate[None], max_iter=1)
+        units = rule.epoch(points.space.enter(earlier), jnp.int32(0), None)
         labels = points.nearest(units)
         totals = model.cluster_weights + sum_by_group(points.pull, labels, len(units))
         return KMeansModel.of(points, units, labels, model.info, totals)

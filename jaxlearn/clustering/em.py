@@ -13,8 +13,7 @@ from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import WORK_PER_STEP, Iterate, repeat, running
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.status import Status, flag
-
-_LONGEST_RECORD = 1000
+from jaxlearn.solvers.minimisation import Stopping
 
 
 def work_per_iteration(n: int, d: int, k: int, covariance_type: str) -> int:
@@ -56,9 +55,6 @@ class EM(Module):
         floor: The square root of what is added to each variance.
         origin: What was subtracted from the rows.
         spread: The largest standard deviation of a column.
-        cap: The user's cap on iterations.
-        polishes: Whether a derivative is wanted. It holds at the fixed point, which the usual
-            tolerance stops far short of.
     """
 
     rows: Float[Array, "n d"]
@@ -68,23 +64,19 @@ class EM(Module):
     total_weight: Float[Array, ""]
     spread: Float[Array, ""]
     given: Given
-    tol: Float[Array, ""]
-    polishes: Bool[Array, ""]
-    cap: int = static()
+    stopping: Stopping
     hard: bool = static()
-    by_hand: bool = static(default=False)
 
     vectorises = True
 
     @property
     def max_iter(self) -> Array:
         """The cap on each run's iterations."""
-        return jnp.where(self.polishes, max(self.cap, 20_000), self.cap)
+        return self.stopping.max_iter
 
     def start(self, gaussians: Gaussians, factor: Array, rough: Array | bool) -> Iterate:
         """One run."""
-        dtype = self.rows.dtype
-        record = jnp.full(min(self.cap, _LONGEST_RECORD), jnp.nan, dtype)
+        dtype, record = self.rows.dtype, self.stopping.blank_record()
         step = jnp.zeros(sum(leaf.size for leaf in jax.tree.leaves(gaussians)), dtype)
         lowest = jnp.array(-jnp.inf, dtype)
         return running(Estimate(gaussians, factor, jnp.bool(rough), step, lowest, record), dtype)
@@ -93,7 +85,7 @@ class EM(Module):
         """Take a fraction of a second's iterations."""
         k, d = now.values.gaussians.means.shape
         work = work_per_iteration(len(self.rows), d, k, now.values.gaussians.covariance_type)
-        count = 1 if self.by_hand else max(1, WORK_PER_STEP // work)
+        count = 1 if self.stopping.by_hand else max(1, WORK_PER_STEP // work)
         return repeat(self._iterate, now, jnp.minimum(now.n_iter + count, self.max_iter))
 
     def _iterate(self, now: Iterate) -> Iterate:
@@ -104,15 +96,14 @@ class EM(Module):
         gaussians, factor = self._with_given(gaussians, factor, old.rough)
         likelihood = jnp.where(old.rough, -jnp.inf, moments.log_likelihood)
         distance = self._distance(old, likelihood, step)
-        tol = jnp.where(self.polishes, jnp.minimum(self.tol, 1e-10), self.tol)
         noted = jnp.where(old.rough, jnp.nan, likelihood)
         record = old.record.at[now.n_iter].set(noted, mode="drop")
         new = Estimate(gaussians, factor, jnp.bool(False), step, likelihood, record)
-        status = flag(Status.RUNNING, (distance >= tol) & (distance > 0))
+        status = flag(Status.RUNNING, (distance >= self.stopping.tol) & (distance > 0))
         return Iterate(new, status, now.n_iter + ~old.rough, distance)
 
     def _distance(self, old: Estimate, likelihood: Array, step: Array) -> Float[Array, ""]:
-        """The change in the likelihood, or if it `polishes`, the squared distance still to go."""
+        """The change in the likelihood, or for a derivative, the squared distance still to go."""
         change = jnp.where(old.rough, jnp.inf, jnp.abs(likelihood - old.likelihood))
         # A small change is lost in the likelihood's rounding, and the step tells it instead. EM
         # does not turn back, so a step that does is rounding too.
@@ -124,7 +115,8 @@ class EM(Module):
         ratio = jnp.clip(onward / jnp.where(last > 0, last, 1), 0, 1)
         ahead = jnp.where(gain > 0, gain / jnp.square(1 - ratio), 0)
         settled = jnp.where(onward > 0, ahead, jnp.where(blurred, 0, jnp.inf))
-        return jnp.where(self.polishes, settled, jnp.where(blurred, gain, change)) + 0 * gain
+        plain = jnp.where(blurred, gain, change)
+        return jnp.where(self.stopping.polishes, settled, plain) + 0 * gain
 
     def _with_given(self, found: Gaussians, factor: Array, rough: Array) -> tuple[Gaussians, Array]:
         def choose(given: Array | None, own: Array) -> Array:

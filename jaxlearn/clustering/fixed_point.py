@@ -14,7 +14,7 @@ from jaxlearn.clustering.expectation import smooth_moments
 from jaxlearn.clustering.gaussians import Gaussians, identity, times
 from jaxlearn.clustering.maximisation import VANISHED, propose
 from jaxlearn.core.distances import matmul
-from jaxlearn.core.implicit import implicit_solution, known_value
+from jaxlearn.core.implicit import known_value, offsets_at_root
 
 
 def _scales(gaussians: Gaussians) -> tuple[Array, Array, Array]:
@@ -59,21 +59,15 @@ def _residual(hard: bool, offsets: tuple, inputs: tuple) -> tuple:
 def at_fixed_point(
     task: EM, found: Estimate, reached: Bool[Array, ""]
 ) -> tuple[Gaussians, Float[Array, ""]]:
-    """The components and the likelihood that were `found`, with the derivatives of a fixed point.
-
-    Those are NaN unless one was `reached`: elsewhere the formula can have any sign and size.
-    """
+    """The components and the likelihood that were `found`, with a fixed point's derivatives."""
     own, hard = found.gaussians, task.hard
     inputs = (own, found.factor, task.rows, task.weight, task.floor)
     zeros = tuple(map(jnp.zeros_like, (own.weights, own.means, own.whitening)))
-    offsets = implicit_solution(partial(_residual, hard), None, zeros, inputs, near_identity=True)
-
-    def spoiled(inputs: tuple) -> tuple:
-        return tuple(offset * jnp.where(inputs[1], 1, jnp.nan) for offset in inputs[0])
+    offsets = offsets_at_root(partial(_residual, hard), zeros, inputs, reached)
 
     def likelihood(inputs: tuple[Gaussians, Array, Array]) -> Array:
         return smooth_moments(*inputs, hard).log_likelihood
 
-    gaussians = _moved(own, found.factor, known_value(spoiled, zeros, (offsets, reached)))
+    gaussians = _moved(own, found.factor, offsets)
     value = known_value(likelihood, found.likelihood, (gaussians, task.rows, task.weight))
     return gaussians, value

@@ -10,12 +10,13 @@ from jaxtyping import Array, Float, Int
 from jaxlearn.clustering.centres import CentresLearner, CentresModel, with_faults
 from jaxlearn.clustering.swaps import Swaps
 from jaxlearn.core.batching import map_members, vmap_runs
-from jaxlearn.core.clusterer import MetricClusterer, warm_or_cold
+from jaxlearn.core.clusterer import warm_or_cold
 from jaxlearn.core.data import Data
 from jaxlearn.core.dissimilarity import Metric
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.keys import Key, require_key
+from jaxlearn.core.metric_learner import MetricLearner
 from jaxlearn.core.module import require_count, static
 from jaxlearn.core.moments import sum_by_group
 from jaxlearn.core.nearest import first_minimum
@@ -49,7 +50,7 @@ class KMedoidsModel(CentresModel):
         return self._reduce(lambda own: own, X)
 
 
-class KMedoids(CentresLearner[KMedoidsModel], MetricClusterer[KMedoidsModel]):
+class KMedoids(CentresLearner[KMedoidsModel], MetricLearner[KMedoidsModel]):
     r"""The rows that, as centres, minimise the sum of distances from the nearest.
 
     .. math:: \min_{m} \sum_i w_i \min_j d(x_i, x_{m_j})

@@ -27,8 +27,6 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import WORK_PER_STEP, Iterate, Runs
 from jaxlearn.core.frame import Frame
-from jaxlearn.core.implicit import being_differentiated
-from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.module import (
     NON_NEGATIVE,
@@ -43,7 +41,8 @@ from jaxlearn.core.module import (
 )
 from jaxlearn.core.moments import column_spreads
 from jaxlearn.core.status import Info, Status, flag, worst
-from jaxlearn.solvers.lloyd import Lloyd
+from jaxlearn.solvers.lloyd import partition_rows
+from jaxlearn.solvers.minimisation import Minimiser, Stopping
 from jaxlearn.solvers.points import Points
 
 _SEEDINGS = {"kmeans": "k-means++", "k-means++": "k-means++", "random_from_data": "random"}
@@ -51,9 +50,7 @@ _SEEDINGS = {"kmeans": "k-means++", "k-means++": "k-means++", "random_from_data"
 _FORGETTING = 0.7
 
 
-class GaussianMixture(
-    IterativeLearner[GaussianMixtureModel], StreamClusterer[GaussianMixtureModel]
-):
+class GaussianMixture(Minimiser[GaussianMixtureModel], StreamClusterer[GaussianMixtureModel]):
     r"""A density that is a weighted sum of Gaussians, fitted by expectation-maximisation.
 
     .. math:: \max \sum_i w_i \log \sum_j \pi_j \, N(x_i \mid \mu_j, \Sigma_j)
@@ -103,7 +100,7 @@ class GaussianMixture(
     hard: bool = static(default=False)
 
     def __check_init__(self) -> None:
-        for name in ("n_components", "max_iter", "n_init"):
+        for name in ("n_components", "n_init"):
             require_count(name, getattr(self, name))
         require_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         require_choice("init_params", self.init_params, _SEEDINGS)
@@ -157,9 +154,7 @@ class GaussianMixture(
             total_weight=total,
             spread=jnp.max(spreads),
             given=self._given(origin),
-            tol=self.tol,
-            polishes=being_differentiated(inputs),
-            cap=self.max_iter,
+            stopping=Stopping.of(self.tol, self.max_iter, inputs),
             hard=self.hard,
         )
 
@@ -167,9 +162,6 @@ class GaussianMixture(
         n, d = data.X.shape
         work = work_per_iteration(n, d, self.n_components, self.covariance_type)
         return self.n_init == 1 and work * self.max_iter <= 4 * WORK_PER_STEP
-
-    def _for_hand_steps(self, task: EM) -> EM:
-        return task.replace(by_hand=True)
 
     def _first_means(self, task: EM, key: Key, count: int) -> Float[Array, "runs k d"]:
         if task.given.means is not None:
@@ -180,10 +172,9 @@ class GaussianMixture(
         k, method = self.n_components, self.init_params
 
         def centres(points: Points, key: Array) -> Array:
-            found = points.rows[points.seeds(_SEEDINGS[method], k, key)]
             if method == "kmeans":
-                found = Lloyd.of(points, jnp.array(1e-4, found.dtype), 300).solve(found)
-            return points.space.leave(found)
+                return points.space.leave(partition_rows(points, k, key, 300).means)
+            return points.space.leave(points.rows[points.seeds(_SEEDINGS[method], k, key)])
 
         return vmap_runs(centres, points, jax.random.split(require_key(key, self), count))
 

@@ -11,15 +11,13 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.data import Data
-from jaxlearn.core.dissimilarity import are_no_distances, as_metric, require_metric
 from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import Learner, Schema, present, stamp
-from jaxlearn.core.model import Model
-from jaxlearn.core.module import is_float, static
-from jaxlearn.core.status import Status, flag, is_failure, worst
+from jaxlearn.core.model import Model, OpenModel
+from jaxlearn.core.status import Status, is_failure
 
 
-class ClusterModel(Model):
+class ClusterModel(OpenModel):
     """A model that gives each row the number of a cluster.
 
     Attributes:
@@ -36,14 +34,8 @@ class ClusterModel(Model):
         return self._predict(X)
 
     def _stamped(self, **changes: Any) -> Any:
-        """Users read these models' arrays directly, so those of a failed fit are all spoiled."""
-        failed = changes["info"].failed
-
-        def spoil(leaf: Array) -> Array:
-            return leaf * jnp.where(failed, jnp.nan, 1) if is_float(leaf) else leaf
-
-        labels = jnp.where(failed, -1, self.labels)
-        return jax.tree.map(spoil, self).replace(labels=labels, **changes)
+        labels = jnp.where(changes["info"].failed, -1, self.labels)
+        return super()._stamped(labels=labels, **changes)
 
     def predict(self, X: Any) -> Int[Array, " n"]:
         """The cluster of each row. Under a trace, bad input gives -1."""
@@ -63,25 +55,6 @@ class Clusterer(Learner[Clusters]):
     ) -> Int[Array, " n"]:
         """``fit(X).labels``."""
         return self.fit(X, y, sample_weight=sample_weight, key=key).labels
-
-
-class MetricClusterer(Clusterer[Clusters]):
-    """A clusterer whose setting `metric` may be any distance."""
-
-    _: KW_ONLY
-    metric: Any = static(default="euclidean", converter=as_metric)
-
-    def __check_init__(self) -> None:
-        require_metric(self.metric)
-
-    @property
-    def _is_precomputed(self) -> bool:
-        return self.metric == "precomputed"
-
-    def _screen(self, data: Data) -> tuple[Data, Int[Array, ""]]:
-        data, fault = super()._screen(data)
-        bad = self._is_precomputed and are_no_distances(data.X, data.weight)
-        return data, worst(fault, flag(Status.BAD_DISTANCES, bad))
 
 
 def require_rows(data: Data, name: str, count: int) -> None:

@@ -20,7 +20,7 @@ from jaxlearn.core.distances import (
 )
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.module import Module, array_module, frozen, require_choice, static
-from jaxlearn.core.moments import column_spreads, weighted_mean
+from jaxlearn.core.moments import column_spreads, sample_divisor, weighted_mean
 
 _ANGLES = ("cosine", "correlation", "spearman")
 METRICS = (
@@ -64,10 +64,8 @@ def _whitening(rows: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[A
     spreads = column_spreads(rows, weight)
     scale = jnp.where(spreads > 0, 1 / jnp.where(spreads > 0, spreads, 1), 0)
     scores = (rows - weighted_mean(rows, weight)[None]) * scale[None]
-    total = jnp.sum(weight)
-    divisor = total - jnp.minimum(1, total / jnp.maximum(jnp.sum(weight > 0), 2))
     present = weight > 0
-    share = jnp.sqrt(jnp.where(present, weight, 1) / jnp.where(divisor > 0, divisor, 1)) * present
+    share = jnp.sqrt(jnp.where(present, weight, 1) / sample_divisor(weight)) * present
     # Collinear columns differ only by rounding, and the ridge keeps that small. Factoring the rows
     # keeps twice the digits that factoring their covariance would.
     ridge = 128 * jnp.finfo(rows.dtype).eps * jnp.eye(len(scale), dtype=rows.dtype)

@@ -7,6 +7,8 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxlearn.core.blocks import Block, sweep
+from jaxlearn.core.distances import safe_sqrt
+from jaxlearn.core.moments import weighted_mean
 
 _BLOCK_ELEMENTS = 1 << 16
 
@@ -44,10 +46,23 @@ class Frame(NamedTuple):
         exponent = jnp.frexp(jnp.max(jnp.maximum(high - origin, origin - low)))[1]
         return cls(origin, jnp.ldexp(jnp.ones((), X.dtype), exponent - jnp.clip(exponent, 0, 40)))
 
+    @classmethod
+    def standard(cls, X: Float[Array, "n d"], weight: Float[Array, " n"]) -> "Frame":
+        """Coordinates with mean 0 and total variance 1, for a method that is not robust anyway.
+
+        They move with the data, and have its derivatives.
+        """
+        frame = cls.around(X, weight)
+        rows = frame.enter(X)
+        mean = weighted_mean(rows, weight)
+        variance = weighted_mean(jnp.sum(jnp.square(rows - mean[None]), axis=1), weight)
+        unit = jnp.where(variance > 0, frame.unit * safe_sqrt(variance), 1)
+        return cls(frame.leave(mean[None])[0], unit)
+
     def enter(self, X: Float[Array, "n d"]) -> Float[Array, "n d"]:
         """Rows in working coordinates."""
         return (X - self.origin[None]) * (1 / self.unit)
 
     def leave(self, rows: Float[Array, "n d"]) -> Float[Array, "n d"]:
-        """Undo `enter`."""
-        return rows * self.unit + self.origin[None]
+        """Undo `enter`. The frames of a batch of models take the rows of a batch."""
+        return rows * self.unit[..., None, None] + self.origin[..., None, :]

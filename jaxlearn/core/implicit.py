@@ -134,3 +134,18 @@ def implicit_solution(
 
     root.defjvp(differentiate, symbolic_zeros=True)
     return root(lax.stop_gradient(solution), parameters)
+
+
+def offsets_at_root(
+    residual: Callable[[Solution, Any], Solution], zeros: Solution, parameters: Any, reached: Array
+) -> Solution:
+    """`zeros`, as offsets from a root that was found, with their derivatives by iteration.
+
+    Those are NaN unless the root was `reached`: elsewhere the formula can have any sign and size.
+    """
+    offsets = implicit_solution(residual, None, zeros, parameters, near_identity=True)
+
+    def spoiled(inputs: tuple) -> Solution:
+        return jax.tree.map(lambda offset: offset * jnp.where(inputs[1], 1, jnp.nan), inputs[0])
+
+    return known_value(spoiled, zeros, (offsets, reached))

@@ -31,6 +31,8 @@ from jaxlearn.core.settings import require_valid_settings, settings_are_valid
 from jaxlearn.core.status import Status, flag, report, worst
 
 Fitted = TypeVar("Fitted", bound=Model)
+# The `_few_rows` of a classifier that sizes no array by a pair of classes.
+ANY_ROWS = 1 << 62
 
 
 @dataclasses.dataclass(frozen=True)

@@ -127,6 +127,15 @@ def _summed(model: Model, X: Array, weight: Array, method: str) -> tuple[Array, 
     return total * jnp.where(is_failure(fault), jnp.nan, 1), jnp.sum(data.weight), fault
 
 
+class OpenModel(Model):
+    """A model whose arrays users read directly. After a failed fit they are all NaN."""
+
+    def _stamped(self, **changes: Any) -> Self:
+        spoiler = jnp.where(changes["info"].failed, jnp.nan, 1)
+        spoiled = jax.tree.map(lambda leaf: leaf * spoiler if is_float(leaf) else leaf, self)
+        return spoiled.replace(**changes)
+
+
 class RegressorModel(Model):
     """A model that predicts real values."""
 

@@ -15,6 +15,13 @@ def weighted_mean(values: Float[Array, "n ..."], weight: Float[Array, " n"]) -> 
     return anchor + matmul(weight / jnp.where(total > 0, total, 1), values - anchor[None])
 
 
+def sample_divisor(weight: Float[Array, " n"]) -> Float[Array, ""]:
+    """The n - 1 of a sample variance. Where weights average under 1, that average is one row."""
+    total = jnp.sum(weight)
+    divisor = total - jnp.minimum(1, total / jnp.maximum(jnp.sum(weight > 0), 2))
+    return jnp.where(divisor > 0, divisor, 1)
+
+
 def sum_by_group(values: Float[Array, "n ..."], group: Int[Array, " n"], count: int) -> Array:
     """The sum of the rows in each of `count` groups.
 

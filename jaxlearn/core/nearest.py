@@ -26,6 +26,11 @@ def first_minimum(values: Float[Array, "a b"], axis: int) -> Int[Array, " n"]:
     return jnp.min(jnp.where(least, places, size - 1), axis=axis).astype(jnp.int32)
 
 
+def _without(costs: Array, centres: Int[Array, " n"], axis: int) -> Array:
+    own = lax.broadcasted_iota(jnp.int32, costs.shape, axis) == jnp.expand_dims(centres, axis)
+    return jnp.where(own, jnp.inf, costs)
+
+
 def block_size(n_centres: int, n_features: int) -> int:
     """How many rows to measure at a time, so that they and their costs stay in a CPU's cache."""
     return max(256, min(4096, (1 << 20) // (n_centres + n_features)) // 128 * 128)
@@ -82,16 +87,22 @@ class Codebook(Module):
         rows = lax.stop_gradient(rows)
         return self._from_costs(lambda costs, axis, _: first_minimum(costs, axis), rows)
 
+    def two_nearest(self, rows: Float[Array, "n d"]) -> tuple[Int[Array, " n"], Int[Array, " n"]]:
+        """`nearest`, and the nearest of the other centres."""
+
+        def use(costs: Array, axis: int, _: bool) -> tuple[Array, Array]:
+            first = first_minimum(costs, axis)
+            return first, first_minimum(_without(costs, first, axis), axis)
+
+        return self._from_costs(use, lax.stop_gradient(rows))
+
     def margins(
         self, rows: Float[Array, "n d"], norms: Float[Array, " n"], labels: Int[Array, " n"]
     ) -> Float[Array, " n"]:
         """At least how much nearer each row is to the centre of its label than to any other."""
 
         def use(costs: Array, axis: int, partial: bool) -> Array:
-            mine = lax.broadcasted_iota(jnp.int32, costs.shape, axis) == jnp.expand_dims(
-                labels, axis
-            )
-            other = jnp.min(jnp.where(mine, jnp.inf, costs), axis=axis)
+            other = jnp.min(_without(costs, labels, axis), axis=axis)
             own = jnp.take_along_axis(costs, jnp.expand_dims(labels, axis), axis, mode="clip")
             own = own.squeeze(axis)
             if partial:

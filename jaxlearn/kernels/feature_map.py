@@ -1,6 +1,6 @@
 """A kernel on features that a function of the user's computes."""
 
-from typing import Any, Self
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -8,32 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
 from jaxlearn.core.keys import Key
-from jaxlearn.core.module import Module, static
+from jaxlearn.core.partitioned import Partitioned, as_partitioned
 from jaxlearn.kernels.base import Embedded, Kernel, kernel_field
 from jaxlearn.kernels.dot_product import Linear
-
-
-class Partitioned(Module):
-    """A callable PyTree, split so that only its `arrays` are leaves.
-
-    An Equinox network holds functions and flags among its leaves, and ``jax.jit`` refuses those.
-    """
-
-    arrays: PyTree
-    constants: tuple[Any, ...] = static()
-    structure: Any = static()
-
-    def join(self) -> Any:
-        """The callable as the user gave it, with the current arrays."""
-        return eqx.combine(self.arrays, jax.tree.unflatten(self.structure, self.constants))
-
-
-def _partition(function: Any) -> Partitioned:
-    if isinstance(function, Partitioned):
-        return function
-    arrays, rest = eqx.partition(function, eqx.is_array)
-    constants, structure = jax.tree.flatten(rest)
-    return Partitioned(arrays, tuple(constants), structure)
 
 
 class FeatureMap(Kernel):
@@ -56,7 +33,7 @@ class FeatureMap(Kernel):
         [100.]
     """
 
-    function: Partitioned = eqx.field(converter=_partition)
+    function: Partitioned = eqx.field(converter=as_partitioned)
     params: PyTree = None
     kernel: Kernel = kernel_field(Linear())
 

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, PyTree
 from jaxlearn.core.driver import Iterate, running
 from jaxlearn.core.module import Module, Setting, static
 from jaxlearn.core.status import Status, flag, is_failure, worst
+from jaxlearn.solvers.minimisation import choose
 
 Optimizer: TypeAlias = optax.GradientTransformation | Callable[..., optax.GradientTransformation]
 
@@ -53,10 +54,6 @@ class Progress(NamedTuple):
     mark: Float[Array, ""]
     waited: Int[Array, ""]
     history: Float[Array, " max_iter"]
-
-
-def _choose(condition: Array, first: PyTree, second: PyTree) -> PyTree:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, second)
 
 
 class Descent(Module):
@@ -107,10 +104,10 @@ class Descent(Module):
         )
         back = jax.tree.map(lambda own, best: (own + best) / 2, at.params, at.best)
         moved = (optax.apply_updates(at.params, updates), state, outcome.carry)
-        params, state, carry = _choose(failed, (back, at.optimizer_state, at.carry), moved)
+        params, state, carry = choose(failed, (back, at.optimizer_state, at.carry), moved)
 
         better, gained = (~failed & (loss < bar) for bar in (now.distance, at.mark - self.tol))
-        best, best_step = _choose(better, (at.params, now.n_iter), (at.best, at.best_step))
+        best, best_step = choose(better, (at.params, now.n_iter), (at.best, at.best_step))
         mark, waited = jnp.where(gained, loss, at.mark), jnp.where(gained, 0, at.waited + 1)
         history = at.history.at[now.n_iter].set(jnp.where(failed, jnp.nan, outcome.shown))
         status = flag(Status.RUNNING, waited < self.patience)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxlearn.core.batching import in_any_member
 from jaxlearn.core.blocks import Block, sweep, take
@@ -105,9 +105,9 @@ class Lloyd(Module):
         count = 1 if self.by_hand else max(1, WORK_PER_STEP // work)
         return repeat(self._iterate, now, jnp.minimum(now.n_iter + count, self.max_iter))
 
-    def solve(self, centres: Float[Array, "k d"]) -> Float[Array, "k d"]:
-        """The means that one run ends with, for a learner that starts from them."""
-        return repeat(self._iterate, self.start(centres), self.max_iter).values.means
+    def solve(self, centres: Float[Array, "k d"]) -> Partition:
+        """Where one run ends, for a learner that starts from there."""
+        return repeat(self._iterate, self.start(centres), self.max_iter).values
 
     def _iterate(self, now: Iterate) -> Iterate:
         """Move the centres, if rows have been assigned to them, and then assign the rows."""
@@ -229,3 +229,9 @@ class Lloyd(Module):
         size = min(block_size(*now.means.shape), max(256, n // 48))
         labels, sums, n_moved = sweep(move, before, doubts.places, size, doubts.size)
         return now._replace(labels=labels, sums=sums, expiry=expiry), n_moved
+
+
+def partition_rows(points: Points, count: int, key: PRNGKeyArray, max_iter: int) -> Partition:
+    """The clusters that k-means finds from k-means++, with its usual tolerance."""
+    seeds = points.rows[points.seeds("k-means++", count, key)]
+    return Lloyd.of(points, jnp.array(1e-4, seeds.dtype), max_iter).solve(seeds)

@@ -7,15 +7,15 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxlearn.core.batching import in_any_member
-from jaxlearn.core.blocks import Block, map_blocks, sweep
+from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.dissimilarity import lacks_direction, unit_rows
 from jaxlearn.core.distances import inner_products, matmul, summed_differences
 from jaxlearn.core.frame import Frame, column_ranges
-from jaxlearn.core.implicit import known_value
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.moments import sum_by_group
 from jaxlearn.core.nearest import NARROW, Codebook, block_size
 from jaxlearn.core.quantiles import group_medians
+from jaxlearn.core.sums import sum_blocks
 from jaxlearn.solvers.seeding import random_rows, spread_rows
 
 # The metrics that have a centre in closed form: a mean, a mean direction, and a median.
@@ -143,15 +143,8 @@ class Points(Module):
     def inertia(self, labels: Int[Array, " n"], centres: Float[Array, "k d"]) -> Float[Array, ""]:
         """The weighted sum of each row's loss at its centre."""
 
-        def total(inputs: tuple) -> Array:
-            space, centres, (rows, labels, weight) = inputs
-            return matmul(weight, space.loss(rows, centres[labels]))
+        def total(shared: tuple[Space, Array], own: tuple[Array, Array], weight: Array) -> Array:
+            return matmul(weight, shared[0].loss(own[0], shared[1][own[1]]))
 
-        inputs = (self.space, centres, (self.rows, labels, self.weight))
-        *shared, rows = lax.stop_gradient(inputs)
-
-        def add(so_far: Array, block: Block) -> Array:
-            return so_far + total((*shared, (*block.rows[:2], block.rows[2] * block.new)))
-
-        value = sweep(add, jnp.zeros((), centres.dtype), rows, block_size(*centres.shape) // 4)
-        return known_value(total, value, inputs)
+        size = block_size(*centres.shape) // 4
+        return sum_blocks(total, (self.space, centres), (self.rows, labels), self.weight, size)

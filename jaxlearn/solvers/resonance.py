@@ -41,6 +41,11 @@ def _reluctance(growth: Array, sizes: Array, alpha: Array, width: int) -> Array:
     return (alpha + growth) / (alpha + jnp.maximum(width // 2 - sizes, 0))
 
 
+def reluctance_at(boxes: Array, rows: Array, alpha: Array) -> Array:
+    """The same for each row at the box beside it."""
+    return _reluctance(growth_of(boxes, rows), sizes_of(boxes), alpha, rows.shape[-1])
+
+
 def _learn(box: Array, row: Array, rate: Array, is_new: Array) -> Array:
     grown = jnp.where(row < box, row, box)
     return jnp.where(is_new, row, grown + (1 - rate) * (box - grown))
@@ -128,17 +133,45 @@ def boxes_of(
     return lax.scan(present, (jnp.zeros_like(rows), jnp.int32(0)), (rows, labels, rates))[0][0]
 
 
+def _reluctances(boxes: Array, used: Array, rows: Array, alpha: Array) -> Float[Array, "boxes n"]:
+    one = jnp.ones((), rows.dtype)
+    growth = sum_over_features(lambda away, _: jnp.maximum(away, 0), boxes, rows, one)
+    found = _reluctance(growth, sizes_of(boxes)[:, None], alpha, rows.shape[1])
+    return jnp.where(used[:, None], found, jnp.inf)
+
+
+def choose_by_class(
+    known: Categories, rows: Float[Array, "n width"], alpha: Array, n_classes: int
+) -> Int[Array, "classes n"]:
+    """For a block of rows, what `choose` gives within each class. Without one it is `used`."""
+    known, rows, alpha = lax.stop_gradient((known, rows, alpha))
+
+    def compare(best: tuple[Array, Array], block: Block) -> tuple[Array, Array]:
+        boxes, parents = block.rows
+        own = _reluctances(boxes, block.new, rows, alpha)
+
+        def visit(place: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
+            parent, found = jnp.maximum(entry(parents, place), 0), entry(own, place)
+            least, winner = (entry(part, parent) for part in best)
+            winner = jnp.where(found < least, block.start + place, winner)
+            return with_entry(best[0], parent, jnp.minimum(found, least)), with_entry(
+                best[1], parent, winner
+            )
+
+        return lax.fori_loop(jnp.int32(0), jnp.int32(len(boxes)), visit, best)
+
+    shape = (n_classes, len(rows))
+    none = jnp.full(shape, jnp.inf, rows.dtype), jnp.full(shape, known.used)
+    return sweep(compare, none, (known.boxes, known.parents), _BOXES_AT_A_TIME, known.used)[1]
+
+
 def choose(known: Categories, rows: Float[Array, "n width"], alpha: Array) -> Int[Array, " n"]:
     """The category with the greatest choice function for each row, whatever the vigilance."""
     known, rows, alpha = lax.stop_gradient((known, rows, alpha))
 
     def in_block(rows: Array) -> Array:
         def compare(best: tuple[Array, Array], block: Block) -> tuple[Array, Array]:
-            growth = sum_over_features(
-                lambda away, _: jnp.maximum(away, 0), block.rows, rows, jnp.ones((), rows.dtype)
-            )
-            own = _reluctance(growth, sizes_of(block.rows)[:, None], alpha, rows.shape[1])
-            own = jnp.where(block.new[:, None], own, jnp.inf)
+            own = _reluctances(block.rows, block.new, rows, alpha)
             least = jnp.min(own, axis=0)
             return jnp.minimum(least, best[0]), jnp.where(
                 least < best[0], block.start + first_minimum(own, 0), best[1]

@@ -1,0 +1,49 @@
+"""Weighted sums over rows that a solver forms in every step, and a derivative forms again."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, PyTree
+
+from jaxlearn.core.blocks import Block, blank_result, fold_blocks, pad_rows, round_up, sweep
+from jaxlearn.core.implicit import known_value
+
+Sums = TypeVar("Sums")
+
+
+def sum_blocks(
+    function: Callable[[Any, Any, Array], Sums],
+    shared: PyTree,
+    rows: PyTree,
+    weight: Float[Array, " n"],
+    limit: int,
+) -> Sums:
+    """Add up ``function(shared, rows, weight)`` over blocks of at most `limit` rows.
+
+    It must give zeros for rows of weight 0, and take every traced value as an argument. The value
+    copies no rows. The derivative stores no block.
+    """
+    n = len(weight)
+    if n <= limit:
+        return function(shared, rows, weight)
+    size, function = -(-n // -(-n // limit)), jax.jit(function)
+    first = jax.tree.map(lambda leaf: leaf[:size], (rows, weight))
+    zeros = blank_result(function, shared, *first)
+
+    def add(total: Sums, *arguments: Any) -> Sums:
+        return jax.tree.map(jnp.add, total, function(*arguments))
+
+    def folded(inputs: tuple) -> Sums:
+        shared, rows, weight = inputs
+        padded = pad_rows(rows, round_up(n, size), "edge"), pad_rows(weight, round_up(n, size))
+        return fold_blocks(lambda now, own: (add(now, shared, *own), None), zeros, padded, size)[0]
+
+    fixed, *blocked = lax.stop_gradient((shared, rows, weight))
+
+    def visit(total: Sums, block: Block) -> Sums:
+        return add(total, fixed, block.rows[0], block.rows[1] * block.new)
+
+    return known_value(folded, sweep(visit, zeros, blocked, size), (shared, rows, weight))

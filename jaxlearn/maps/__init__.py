@@ -1,0 +1,1 @@
+"""Topographic maps, and embeddings that keep variance or distances."""

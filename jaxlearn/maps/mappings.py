@@ -1,0 +1,135 @@
+"""The mappings of a GTM from its latent square to rows, and their fits to the expected rows."""
+
+from typing import NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jax.scipy.linalg import cho_solve, solve_triangular
+from jaxtyping import Array, Float
+
+from jaxlearn.core.batching import one_by_one_on_cpu
+from jaxlearn.core.distances import matmul, summed_differences
+from jaxlearn.core.module import Module, static
+from jaxlearn.core.partitioned import Partitioned
+from jaxlearn.maps.grid import Grid
+from jaxlearn.solvers.minimisation import Stopping
+from jaxlearn.solvers.quasi_newton import QuasiNewton
+
+
+def latent_points(shape: tuple[int, int]) -> np.ndarray:
+    """An even grid over the square from -1 to 1."""
+    reach = (np.array(shape) - 1) / 2
+    return (Grid(shape).positions - reach) / np.maximum(reach, 0.5)
+
+
+class Goal(NamedTuple):
+    """Minimise Σ mass·‖centre - sums / mass‖² + ridge·‖weights‖², over the `latent` points."""
+
+    latent: Float[Array, "k 2"]
+    mass: Float[Array, " k"]
+    sums: Float[Array, "k d"]
+    ridge: Float[Array, ""]
+
+    def gain(self, old: Float[Array, "k d"], new: Float[Array, "k d"]) -> Float[Array, ""]:
+        """How much lower the first term is with the `new` centres."""
+        return jnp.sum((new - old) * (2 * self.sums - self.mass[:, None] * (new + old)))
+
+
+class Radial(Module):
+    """A constant, plus Gaussians on a grid whose `width` is in units of their spacing."""
+
+    width: Float[Array, ""]
+    shape: tuple[int, int] = static()
+
+    def _basis(self, latent: Float[Array, "k 2"]) -> Float[Array, "k m"]:
+        centres = jnp.asarray(latent_points(self.shape), latent.dtype)
+        reach = self.width * 2 / max(max(self.shape) - 1, 1)
+        bells = jnp.exp(summed_differences(latent, centres, 2) / (-2 * reach * reach))
+        return jnp.pad(bells, ((0, 0), (0, 1)), constant_values=1)
+
+    def _factor(self, goal: Goal) -> Float[Array, "m m"]:
+        """That of the normal equations, raised by their rounding so that no step overshoots."""
+        basis = self._basis(goal.latent)
+        normal = matmul(basis.T * goal.mass[None], basis)
+        rounding = 8 * jnp.finfo(normal.dtype).eps * jnp.max(jnp.sum(normal, axis=1))
+        normal += (goal.ridge + rounding) * jnp.eye(len(normal), dtype=normal.dtype)
+        return one_by_one_on_cpu(lambda own: jnp.linalg.cholesky(own))(normal)
+
+    def first(self, goal: Goal) -> Float[Array, "m d"]:
+        """Weights that fit the `goal`."""
+        shape = (self.shape[0] * self.shape[1] + 1, goal.sums.shape[1])
+        return self.improve(jnp.zeros(shape, goal.sums.dtype), goal)
+
+    def centres(self, weights: Array, latent: Float[Array, "k 2"]) -> Float[Array, "k d"]:
+        """The images of the `latent` points."""
+        return matmul(self._basis(latent), weights)
+
+    def improve(self, weights: Array, goal: Goal) -> Float[Array, "m d"]:
+        """The maximisation step."""
+        pull = goal.sums - goal.mass[:, None] * self.centres(weights, goal.latent)
+        pull = matmul(self._basis(goal.latent).T, pull) - goal.ridge * weights
+        return weights + cho_solve((self._factor(goal), True), pull)
+
+    def stretch(self, offsets: Array, goal: Goal) -> Float[Array, "m d"]:
+        """The change of weights for `offsets` in which the `goal` is a sphere."""
+        return solve_triangular(self._factor(goal), offsets, lower=True, trans=1)
+
+
+class Network(Module):
+    """The user's function of a latent point. Its arrays, laid end to end, are the weights."""
+
+    function: Partitioned
+
+    def with_weights(self, weights: Float[Array, " size"]) -> Partitioned:
+        """The function with these `weights`."""
+        return ravel_pytree(self.function)[1](weights)
+
+    def first(self, goal: Goal) -> Float[Array, " size"]:
+        """Weights that fit the `goal`."""
+        weights = ravel_pytree(self.function)[0].astype(goal.sums.dtype)
+        found = jax.eval_shape(lambda: self.centres(weights, goal.latent)).shape[1]
+        if not weights.size or found != goal.sums.shape[1]:
+            raise ValueError(
+                f"mapping must hold arrays to learn, and take 2 numbers to {goal.sums.shape[1]}; "
+                f"it holds {weights.size} and gives {found}."
+            )
+        return self.improve(weights, goal, 200)
+
+    def centres(self, weights: Array, latent: Float[Array, "k 2"]) -> Float[Array, "k d"]:
+        """The images of the `latent` points."""
+        function = self.with_weights(weights).join()
+        with jax.default_matmul_precision("highest"):
+            return jax.vmap(lambda point: jnp.ravel(function(point)))(latent).astype(latent.dtype)
+
+    def improve(self, weights: Array, goal: Goal, steps: int = 20) -> Float[Array, " size"]:
+        """A partial maximisation step, which reads no rows."""
+        stopping = Stopping(jnp.zeros((), weights.dtype), jnp.bool(False), steps)
+        task = _NetworkFit(self, goal, self.centres(weights, goal.latent), stopping=stopping)
+        return task.solve(task.start(weights))
+
+    def stretch(self, offsets: Array, goal: Goal) -> Float[Array, " size"]:
+        """No coordinates are known in which the `goal` is a sphere."""
+        return offsets
+
+
+class _NetworkFit(QuasiNewton):
+    network: Network
+    goal: Goal
+    before: Float[Array, "k d"]
+
+    work = 1
+
+    def blur(self, objective: Array) -> Array:
+        return super().blur(1 + jnp.abs(objective))
+
+    def evaluate(self, point: Array) -> tuple[Array, Array]:
+        def objective(point: Array) -> Array:
+            centres = self.network.centres(point, self.goal.latent)
+            return self.goal.ridge * matmul(point, point) - self.goal.gain(self.before, centres)
+
+        return jax.value_and_grad(objective)(point)
+
+
+Mapping: TypeAlias = Radial | Network

@@ -1,0 +1,117 @@
+"""Stress majorisation (de Leeuw, 1977), as a task for the driver, and its derivative."""
+
+from typing import Self
+
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Bool, Float
+
+from jaxlearn.core.batching import one_by_one_on_cpu
+from jaxlearn.core.distances import matmul
+from jaxlearn.core.eigen import orienting_signs, principal_axes
+from jaxlearn.core.implicit import offsets_at_root
+from jaxlearn.core.module import static
+from jaxlearn.core.sums import sum_blocks
+from jaxlearn.maps.stress import Springs, strain
+from jaxlearn.solvers.majorisation import Majorisation
+from jaxlearn.solvers.minimisation import Standing
+
+_BLOCK_ELEMENTS = 1 << 17
+# Plain SMACOF takes scikit-learn's steps until they gain a tenth of its default tolerance.
+_PLAIN_GAIN = 1e-7
+
+
+class Smacof(Majorisation):
+    """Points with shares that sum to 1, whose `lengths` have a root mean square of 1.
+
+    Attributes:
+        factor: That of the matrix V of the majorising quadratic. For equal pairs V is diagonal.
+    """
+
+    lengths: Float[Array, "n n"]
+    share: Float[Array, " n"]
+    strengths: Float[Array, "n n"] | None
+    relative: bool = static()
+    factor: Float[Array, "n n"] | None = None
+
+    @property
+    def work(self) -> int:
+        """That of one evaluation."""
+        return 128 * self.lengths.size
+
+    def factored(self) -> Self:
+        """A copy that is ready to step."""
+        if self.strengths is None and not self.relative:
+            return self
+        springs, share = lax.stop_gradient((self._springs(None), self.share))
+        links = springs.stiffness() * share[:, None] * share[None]
+        totals = jnp.sum(links, axis=1)
+        # The terms of rank one and of rounding only slow moves that change no distance.
+        ridge = 32 * jnp.finfo(share.dtype).eps * totals + (totals <= 0)
+        matrix = jnp.diag(totals + ridge) - links + share[:, None] * share[None]
+        return self.replace(factor=one_by_one_on_cpu(_cholesky)(matrix))
+
+    def _springs(self, points: Array | None) -> Springs:
+        return Springs(points, self.lengths, self.strengths, self.relative)
+
+    def _whiten(self, values: Float[Array, "n k"], transposed: bool = False) -> Array:
+        """Apply the inverse of V's factor, or of its transpose."""
+        if self.factor is None:
+            return (
+                values
+                * lax.rsqrt(jnp.where(self.share > 0, lax.stop_gradient(self.share), 1))[:, None]
+            )
+        return solve_triangular(self.factor, values, lower=True, trans=int(transposed))
+
+    def forces(self, points: Float[Array, "n k"]) -> tuple[Float[Array, ""], Float[Array, "n k"]]:
+        """The mean stress of a pair, and a quarter of its gradient for each unit of share."""
+        size = max(16, _BLOCK_ELEMENTS // len(points))
+        stress, forces = sum_blocks(strain, points.T, self._springs(points), self.share, size)
+        return matmul(stress, self.share), forces.T
+
+    def update(self, point: Array, wait: Array) -> tuple[Array, Array]:
+        """The Guttman transform."""
+        stress, forces = self.forces(point)
+        if self.factor is None:
+            return stress, point - forces
+        return stress, point - self._whiten(self._whiten(forces * self.share[:, None]), True)
+
+    def view(self, point: Array) -> Array:
+        """Each point counts by its share."""
+        return (point * jnp.sqrt(self.share)[:, None]).ravel()
+
+    def _gain(self, old: Standing, new: Standing) -> Float[Array, ""]:
+        """The fall in stress beyond rounding, over the points' mean squared distance."""
+        size = 2 * jnp.sum(jnp.square(self.view(new.point)))
+        gain = old.objective - new.objective
+        return jnp.where(gain > self.blur(new.objective), gain / jnp.where(size > 0, size, 1), 0)
+
+    def _accelerates(self, old: Standing, new: Standing) -> Bool[Array, ""] | bool:
+        return self.factor is not None or self._gain(old, new) < _PLAIN_GAIN
+
+    def _distance(self, old: Standing, new: Standing, move: Array) -> Float[Array, ""]:
+        if self.relative:
+            return move
+        return jnp.where(self.stopping.polishes, move, jnp.maximum(self._gain(old, new), move**2))
+
+    def at_minimum(self, found: Float[Array, "n k"], reached: Bool[Array, ""]) -> Array:
+        """The points that were `found`, on their principal axes, with a minimum's derivatives."""
+        offsets = offsets_at_root(_residual, jnp.zeros_like(found), (self, found), reached)
+        points = found + self._whiten(offsets, True)
+        axes = principal_axes(points, self.share, found.shape[1])
+        points = matmul(points - axes.mean[None], axes.directions.T)
+        return points * orienting_signs(points * (self.share > 0)[:, None])[None]
+
+
+def _cholesky(matrix: Array) -> Array:
+    return jnp.linalg.cholesky(matrix, symmetrize_input=False)
+
+
+def _residual(offsets: Array, inputs: tuple[Smacof, Array]) -> Array:
+    """The gradient where V is the identity, plus a pull against the moves that cost nothing."""
+    task, found = inputs
+    moves, share = task._whiten(offsets, True), task.share[:, None]
+    turn = matmul((found * share).T, moves) / jnp.maximum(jnp.sum(found * found * share), 1e-6)
+    rigid = jnp.sum(moves * share, axis=0, keepdims=True) + matmul(found, turn - turn.T)
+    return task._whiten((task.forces(found + moves)[1] + rigid) * share) + offsets * (share <= 0)

@@ -1,0 +1,1 @@
+"""Classifiers that keep a few typical rows, or boxes, for each class."""
