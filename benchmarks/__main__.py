@@ -5,7 +5,7 @@ import sys
 
 import jax
 
-from benchmarks import clustering, selection, svm, version_space
+from benchmarks import clustering, maps, prototypes, selection, svm, version_space
 from benchmarks.harness import measure, print_table
 
 FAMILIES = {
@@ -13,6 +13,8 @@ FAMILIES = {
     "version_space": version_space,
     "selection": selection,
     "clustering": clustering,
+    "maps": maps,
+    "prototypes": prototypes,
 }
 
 

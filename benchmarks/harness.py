@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
 
@@ -44,10 +45,17 @@ class Result:
         return (self.seconds[peer] if peer else min(others)) / self.seconds[OURS]
 
 
+class Timed(NamedTuple):
+    """The answer of a contestant in another process, which times itself."""
+
+    seconds: float
+    result: object
+
+
 def _time(call):
     began = time.perf_counter()
     result = jax.block_until_ready(call())
-    return time.perf_counter() - began, result
+    return result if isinstance(result, Timed) else (time.perf_counter() - began, result)
 
 
 def _first_call(case):

@@ -48,7 +48,7 @@ NOT_TRIVIAL = {
     "SoftSOM": {"shape": (3, 4)},
     "GTM": {"shape": (4, 5), "basis_shape": (2, 2)},
     "PCA": {"n_components": 2},
-    "LVQ": {"shuffle": False},
+    "LVQ": {"n_prototypes": 2, "shuffle": False},
 }
 # Their draws or their updates follow the order of the rows.
 FOLLOW_ORDER = (
@@ -126,6 +126,8 @@ class Subject:
             self.kind is jl.GaussianMixture
         ):  # Two groups that overlap, so that there is one optimum.
             X[:, 0] += 3.5 * (np.arange(n) % 2)
+        if self.kind is jl.GTM:  # Near a sheet, likewise.
+            X *= np.float32([1.5, 1, 0.5])
         return X, y
 
     def plain(self, X=None, y=None, weight=None, learner=None):

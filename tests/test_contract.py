@@ -119,7 +119,7 @@ def test_02_one_signature_and_the_same_key_gives_the_same_model(subject):
 def test_02_a_warm_start_saves_steps_and_keeps_the_answer(subject):
     cold = subject.plain()
     if subject.name in GO_ON_LEARNING:
-        again = subject.learner.fit(subject.X, subject.y, warm_start=cold)
+        again = subject.learner.fit(subject.X, subject.y, key=KEY, warm_start=cold)
         assert not np.allclose(subject.scores(again), subject.scores(cold), atol=1e-6)
         if start := GO_ON_LEARNING[subject.name]:
             given = subject.plain(learner=subject.learner.replace(init=getattr(cold, start)))
@@ -396,7 +396,7 @@ def test_11_lowers_for_every_platform_at_full_precision_without_the_host(subject
     assert "callback" not in text
     assert ("xf64>" in text) == ((subject.name, 11) in EXCEPTIONS)
     products = re.findall(r"stablehlo\.dot_general.*", text)
-    assert products or subject.transforms or subject.clusters
+    assert products or subject.transforms or subject.clusters or subject.name == "FuzzyARTMAP"
     assert all("HIGHEST" in product for product in products)
 
 

@@ -19,7 +19,7 @@ from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.metric_learner import MetricLearner
 from jaxlearn.core.module import require_count, static
 from jaxlearn.core.moments import sum_by_group
-from jaxlearn.core.nearest import first_minimum
+from jaxlearn.core.nearest import first_minimum, minimum_along
 from jaxlearn.solvers.seeding import random_rows, spread_rows
 
 _MAX_ROWS = 1 << 16
@@ -44,7 +44,7 @@ class KMedoidsModel(CentresModel):
         return self._reduce(lambda own: first_minimum(own, 1), X)
 
     def _losses(self, X: Float[Array, "n d"]) -> Float[Array, " n"]:
-        return self._reduce(lambda own: jnp.min(own, axis=1), X)
+        return self._reduce(lambda own: minimum_along(own, 1), X)
 
     def _transform(self, X: Float[Array, "n d"]) -> Float[Array, "n k"]:
         return self._reduce(lambda own: own, X)
@@ -161,4 +161,4 @@ def _nearest_rows(task: Swaps, centres: Float[Array, "k d"]) -> Int[Array, " k"]
 def _assign(task: Swaps, places: Int[Array, " k"]) -> tuple[Int[Array, " n"], Float[Array, ""]]:
     """Each row's nearest medoid, and the inertia."""
     distances = jnp.where(task.weight[:, None] > 0, task.distances(places), 0)
-    return first_minimum(distances, 1), matmul(task.weight, jnp.min(distances, axis=1))
+    return first_minimum(distances, 1), matmul(task.weight, minimum_along(distances, 1))

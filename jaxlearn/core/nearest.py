@@ -18,12 +18,23 @@ NARROW = 4
 _MANY = 32
 
 
-def first_minimum(values: Float[Array, "a b"], axis: int) -> Int[Array, " n"]:
-    """``jnp.argmin``, several times faster on a CPU. NaN gives the last place."""
-    size = values.shape[axis]
-    places = lax.broadcasted_iota(jnp.float32, values.shape, axis)
-    least = values == jnp.min(values, axis=axis, keepdims=True)
-    return jnp.min(jnp.where(least, places, size - 1), axis=axis).astype(jnp.int32)
+def first_minimum(values: Array, axis: int) -> Int[Array, "..."]:
+    """``jnp.argmin``, several times faster on a CPU. NaN gives the first place.
+
+    XLA may compute `values` twice with other roundings, so that none equals the minimum. So each
+    place becomes the mantissa of a float whose exponent grows with its distance from the minimum.
+    """
+    excess = (values - jnp.min(values, axis=axis, keepdims=True)).astype(jnp.float32)
+    exponents = (lax.bitcast_convert_type(excess, jnp.int32) >> 1) & 0x3F800000
+    keys = exponents + (lax.broadcasted_iota(jnp.int32, values.shape, axis) + (1 << 23))
+    least = jnp.min(lax.bitcast_convert_type(keys, jnp.float32), axis=axis)
+    return lax.bitcast_convert_type(least, jnp.int32) & ((1 << 23) - 1)
+
+
+def minimum_along(values: Array, axis: int) -> Array:
+    """``jnp.min``, whose own derivative is NaN when no value equals it."""
+    places = first_minimum(lax.stop_gradient(values), axis)
+    return jnp.take_along_axis(values, jnp.expand_dims(places, axis), axis).squeeze(axis)
 
 
 def _without(costs: Array, centres: Int[Array, " n"], axis: int) -> Array:

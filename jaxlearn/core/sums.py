@@ -30,8 +30,9 @@ def sum_blocks(
     if n <= limit:
         return function(shared, rows, weight)
     size, function = -(-n // -(-n // limit)), jax.jit(function)
-    first = jax.tree.map(lambda leaf: leaf[:size], (rows, weight))
-    zeros = blank_result(function, shared, *first)
+
+    def blank(shared: PyTree, *blocked: PyTree) -> Sums:
+        return blank_result(function, shared, *jax.tree.map(lambda leaf: leaf[:size], blocked))
 
     def add(total: Sums, *arguments: Any) -> Sums:
         return jax.tree.map(jnp.add, total, function(*arguments))
@@ -39,11 +40,15 @@ def sum_blocks(
     def folded(inputs: tuple) -> Sums:
         shared, rows, weight = inputs
         padded = pad_rows(rows, round_up(n, size), "edge"), pad_rows(weight, round_up(n, size))
-        return fold_blocks(lambda now, own: (add(now, shared, *own), None), zeros, padded, size)[0]
+        return fold_blocks(
+            lambda now, own: (add(now, shared, *own), None), blank(*inputs), padded, size
+        )[0]
 
     fixed, *blocked = lax.stop_gradient((shared, rows, weight))
 
     def visit(total: Sums, block: Block) -> Sums:
         return add(total, fixed, block.rows[0], block.rows[1] * block.new)
 
-    return known_value(folded, sweep(visit, zeros, blocked, size), (shared, rows, weight))
+    return known_value(
+        folded, sweep(visit, blank(fixed, *blocked), blocked, size), (shared, rows, weight)
+    )

@@ -19,7 +19,7 @@ from jaxlearn.core.module import NON_NEGATIVE, POSITIVE, Setting, frozen, settin
 from jaxlearn.core.partitioned import Partitioned, as_partitioned
 from jaxlearn.maps.grid import Grid, as_shape
 from jaxlearn.maps.gtm_model import GTMModel, log_density, spheres_of
-from jaxlearn.maps.map_learner import MapLearner, principal_sheet
+from jaxlearn.maps.map_learner import MapLearner, principal_sheet, units_in
 from jaxlearn.maps.map_model import winners_of
 from jaxlearn.maps.mappings import Goal, Mapping, Network, Radial, latent_points
 from jaxlearn.solvers.majorisation import Majorisation
@@ -85,10 +85,9 @@ class _EM(Majorisation):
         variance = (cost - goal.gain(self.centres(point), self.centres(new))) / self.rows.shape[1]
         return objective, new._replace(log_variance=jnp.log(jnp.maximum(variance, _LEAST_VARIANCE)))
 
-    def fitted_to(self, centres: Float[Array, "k d"], variance: Array) -> _Estimate:
+    def aim_at(self, centres: Float[Array, "k d"], ridge: float) -> Goal:
         mass = jnp.full_like(centres[:, 0], 1 / len(centres))
-        goal = Goal(self.latent, mass, mass[:, None] * centres, jnp.full_like(variance, 1e-6))
-        return _Estimate(self.mapping.first(goal), jnp.log(jnp.maximum(variance, _LEAST_VARIANCE)))
+        return Goal(self.latent, mass, mass[:, None] * centres, jnp.array(ridge, mass.dtype))
 
 
 def _moved(offsets: _Estimate, inputs: tuple[_EM, _Estimate, Goal]) -> _Estimate:
@@ -172,13 +171,16 @@ class GTM(MapLearner[GTMModel], Minimiser[GTMModel]):
         axes = principal_axes(task.rows, task.share, 3)
         # Enough noise to reach off the sheet, and halfway to the next unit.
         reach = 3 * axes.variances[0] / max(self.shape) ** 2
-        point = task.fitted_to(
-            principal_sheet(task.grid, axes), jnp.maximum(axes.variances[2], reach)
-        )
+        variance = jnp.maximum(jnp.maximum(axes.variances[2], reach), _LEAST_VARIANCE)
+        weights = task.mapping.first(task.aim_at(principal_sheet(task.grid, axes), 1e-6))
+        point = _Estimate(weights, jnp.log(variance))
         if warm is not None:
             if not isinstance(warm, GTMModel) or warm.weights.shape != point.weights.shape:
                 raise ValueError(f"warm_start must be a GTM with this mapping; got {warm!r}.")
-            point = choose(warm.info.failed, point, _Estimate(warm.weights, warm.log_variance))
+            # The same centres, though the basis or the data may have changed.
+            weights = task.mapping.improve(warm.weights, task.aim_at(units_in(task.frame, warm), 0))
+            log_variance = warm.log_variance + 2 * jnp.log(warm.frame.unit / task.frame.unit)
+            point = choose(warm.info.failed, point, _Estimate(weights, log_variance))
         return jax.tree.map(lambda leaf: leaf[None], task.start(point))
 
     def _finish(self, task: _EM, runs: Runs) -> GTMModel:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from jaxlearn.core.batching import one_by_one_on_cpu
@@ -37,6 +37,11 @@ class Goal(NamedTuple):
         return jnp.sum((new - old) * (2 * self.sums - self.mass[:, None] * (new + old)))
 
 
+def _inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    return solve_triangular(jnp.linalg.cholesky(matrix), identity, lower=True)
+
+
 class Radial(Module):
     """A constant, plus Gaussians on a grid whose `width` is in units of their spacing."""
 
@@ -49,13 +54,13 @@ class Radial(Module):
         bells = jnp.exp(summed_differences(latent, centres, 2) / (-2 * reach * reach))
         return jnp.pad(bells, ((0, 0), (0, 1)), constant_values=1)
 
-    def _factor(self, goal: Goal) -> Float[Array, "m m"]:
-        """That of the normal equations, raised by their rounding so that no step overshoots."""
+    def _whitening(self, goal: Goal) -> Float[Array, "m m"]:
+        """The inverse factor of the normal equations. Adding their rounding stops overshoots."""
         basis = self._basis(goal.latent)
         normal = matmul(basis.T * goal.mass[None], basis)
         rounding = 8 * jnp.finfo(normal.dtype).eps * jnp.max(jnp.sum(normal, axis=1))
         normal += (goal.ridge + rounding) * jnp.eye(len(normal), dtype=normal.dtype)
-        return one_by_one_on_cpu(lambda own: jnp.linalg.cholesky(own))(normal)
+        return one_by_one_on_cpu(_inverse_factor)(normal)
 
     def first(self, goal: Goal) -> Float[Array, "m d"]:
         """Weights that fit the `goal`."""
@@ -70,11 +75,12 @@ class Radial(Module):
         """The maximisation step."""
         pull = goal.sums - goal.mass[:, None] * self.centres(weights, goal.latent)
         pull = matmul(self._basis(goal.latent).T, pull) - goal.ridge * weights
-        return weights + cho_solve((self._factor(goal), True), pull)
+        whitening = self._whitening(goal)
+        return weights + matmul(whitening.T, matmul(whitening, pull))
 
     def stretch(self, offsets: Array, goal: Goal) -> Float[Array, "m d"]:
         """The change of weights for `offsets` in which the `goal` is a sphere."""
-        return solve_triangular(self._factor(goal), offsets, lower=True, trans=1)
+        return matmul(self._whitening(goal).T, offsets)
 
 
 class Network(Module):

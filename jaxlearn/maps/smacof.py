@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float
 from jaxlearn.core.batching import one_by_one_on_cpu
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.eigen import orienting_signs, principal_axes
-from jaxlearn.core.implicit import offsets_at_root
+from jaxlearn.core.implicit import known_value, offsets_at_root
 from jaxlearn.core.module import static
 from jaxlearn.core.sums import sum_blocks
 from jaxlearn.maps.stress import Springs, strain
@@ -92,13 +92,13 @@ class Smacof(Majorisation):
 
     def _distance(self, old: Standing, new: Standing, move: Array) -> Float[Array, ""]:
         if self.relative:
-            return move
+            return super()._distance(old, new, move)
         return jnp.where(self.stopping.polishes, move, jnp.maximum(self._gain(old, new), move**2))
 
     def at_minimum(self, found: Float[Array, "n k"], reached: Bool[Array, ""]) -> Array:
         """The points that were `found`, on their principal axes, with a minimum's derivatives."""
         offsets = offsets_at_root(_residual, jnp.zeros_like(found), (self, found), reached)
-        points = found + self._whiten(offsets, True)
+        points = known_value(_moved, found, (offsets, self, found))
         axes = principal_axes(points, self.share, found.shape[1])
         points = matmul(points - axes.mean[None], axes.directions.T)
         return points * orienting_signs(points * (self.share > 0)[:, None])[None]
@@ -106,6 +106,11 @@ class Smacof(Majorisation):
 
 def _cholesky(matrix: Array) -> Array:
     return jnp.linalg.cholesky(matrix, symmetrize_input=False)
+
+
+def _moved(inputs: tuple[Array, Smacof, Array]) -> Array:
+    offsets, task, found = inputs
+    return found + task._whiten(offsets, True)
 
 
 def _residual(offsets: Array, inputs: tuple[Smacof, Array]) -> Array:

@@ -68,7 +68,7 @@ class SoftSOMLayer(Module):
     shape: tuple[int, int] = static(converter=as_shape)
     _: KW_ONLY
     temperature: Setting = setting(0.1, POSITIVE)
-    sigma: Setting = setting(0.8, POSITIVE)
+    sigma: Setting = setting(0.75, POSITIVE)
     topology: str = static(default="rectangular")
     toroidal: bool = static(default=False)
 

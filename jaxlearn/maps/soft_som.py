@@ -111,7 +111,7 @@ class _AnnealedEM(Majorisation):
 
     def spheres(self, units: Array, widening: Any = 1) -> Spheres:
         temperature = self.temperature / self.frame.unit / self.frame.unit
-        return smoothed(self.grid, units, self.sigma * widening, temperature * widening**2)
+        return smoothed(self.grid, units, self.sigma * widening, temperature * widening)
 
     def expect(self, units: Array, widening: Any = 1) -> tuple[Array, Array, Array]:
         """The energy, and for each unit the mass of the rows that pull it, and their pull."""
@@ -157,8 +157,9 @@ class SoftSOM(NeighbourhoodLearner[SoftSOMModel], Minimiser[SoftSOMModel]):
         toroidal: Whether opposite edges are joined.
         sigma: The final width of the neighbourhood.
         initial_sigma: The first. The default is a quarter of the longer side.
-        temperature: The final T. While it is annealed, T is in proportion to σ². The default is
-            the total variance of X over the square of the longer side.
+        temperature: The final T. While it is annealed, T is in proportion to σ. The default is three
+            times the variance on the first two principal axes, over (the longer side + 1)². Above
+            about twice the variance on the first, all units fall together.
         n_anneal: The iterations of annealing. A warm start skips them.
         max_iter: The cap on all iterations.
         tol: The fit ends when the units move by this share of the spread of X.
@@ -174,8 +175,9 @@ class SoftSOM(NeighbourhoodLearner[SoftSOMModel], Minimiser[SoftSOMModel]):
     """
 
     _: KW_ONLY
+    sigma: Setting = setting(0.75, POSITIVE)
     temperature: Setting = setting(None, POSITIVE)
-    n_anneal: int = static(default=20)
+    n_anneal: int = static(default=40)
     max_iter: int = static(default=500)
     tol: Setting = setting(1e-3, NON_NEGATIVE, trainable=False)
 
@@ -186,8 +188,12 @@ class SoftSOM(NeighbourhoodLearner[SoftSOMModel], Minimiser[SoftSOMModel]):
         resolved = super()._resolve(data, key)
         if self.temperature is not None:
             return resolved
-        spread = Frame.standard(data.X, data.weight).unit
-        return resolved.replace(temperature=jnp.square(spread / max(self.shape)))
+        frame = Frame.standard(data.X, data.weight)
+        axes = principal_axes(frame.enter(data.X), data.weight / jnp.sum(data.weight), 2)
+        share = jnp.where(axes.total > 0, jnp.sum(axes.variances), 1)
+        return resolved.replace(
+            temperature=3 * share * jnp.square(frame.unit / (max(self.shape) + 1))
+        )
 
     def _task(self, data: Data) -> _AnnealedEM:
         frame = Frame.standard(data.X, data.weight)

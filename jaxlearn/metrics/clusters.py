@@ -13,6 +13,7 @@ from jaxlearn.core.distances import matmul
 from jaxlearn.core.inputs import as_matrix, column_names
 from jaxlearn.core.module import array_module, is_traced
 from jaxlearn.core.moments import sum_by_group
+from jaxlearn.core.nearest import minimum_along
 from jaxlearn.core.status import Status
 from jaxlearn.metrics.inputs import finite_rows, groups_of, known_labels, rows_of, spoil, weights_of
 
@@ -66,7 +67,7 @@ def quantization_error(
 @jax.jit(static_argnames="name")
 def _quantization_error(X: Array, weight: Array, centers: Array, name: Any) -> Score:
     metric = Metric.of(name, X, weight)
-    least = metric.reduce(lambda own: jnp.min(own, axis=1), metric.embed(X), metric.embed(centers))
+    least = metric.reduce(lambda own: minimum_along(own, 1), metric.embed(X), metric.embed(centers))
     return matmul(weight, jnp.where(weight > 0, least, 0)) / jnp.sum(weight)
 
 
@@ -109,7 +110,7 @@ def _silhouettes(X: Array, groups: Array, count: int, weight: Array, name: Any) 
         mine = own[:, None] == numbers[None]
         inner = jnp.sum(sums * mine, axis=1) / jnp.where(peers > 0, peers, 1)
         means = sums / jnp.where(totals > 0, totals, 1)[None]
-        outer = jnp.min(jnp.where(mine | (totals[None] == 0), jnp.inf, means), axis=1)
+        outer = minimum_along(jnp.where(mine | (totals[None] == 0), jnp.inf, means), 1)
         larger = jnp.maximum(inner, outer)
         return (outer - inner) / jnp.where(larger > 0, larger, 1) * (peers > 0)
 

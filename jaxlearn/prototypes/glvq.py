@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
@@ -84,7 +85,7 @@ class _Margins(QuasiNewton):
 
     def evaluate(self, point: Array) -> tuple[Array, Array]:
         count, classes = self.count, self.data.n_classes
-        owners = jnp.arange(count * classes, dtype=jnp.int32)[:, None] // count
+        owners = np.arange(count * classes, dtype=np.int32)[:, None] // count
 
         def loss(found: tuple, shared: tuple, rows: tuple[Array, Array], weight: Array) -> Array:
             (units, omega), (spacing, present, beta) = found, shared

@@ -26,7 +26,7 @@ from jaxlearn.solvers.online import Passes, as_repeats, geometric, repeated_rate
 
 def _presentations(repeats: Array, room: Array, per_step: Array) -> Array:
     """`repeats`, or as many as use up the `room` in which the rule applies."""
-    most = lax.stop_gradient(jnp.floor(room / per_step) + 1)
+    most = jnp.floor(lax.stop_gradient(room) / lax.stop_gradient(per_step)) + 1
     return jnp.where(most < repeats, most, repeats)
 
 

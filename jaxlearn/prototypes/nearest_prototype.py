@@ -17,7 +17,7 @@ from jaxlearn.core.learner import ANY_ROWS, Classifier
 from jaxlearn.core.model import ClassifierModel, OpenModel
 from jaxlearn.core.module import cast_floats, frozen, require_count, static
 from jaxlearn.core.moments import sum_by_group
-from jaxlearn.core.nearest import Codebook, block_size, first_minimum
+from jaxlearn.core.nearest import Codebook, block_size, first_minimum, minimum_along
 from jaxlearn.solvers.lloyd import partition_rows
 from jaxlearn.solvers.points import Points
 from jaxlearn.solvers.spheres import Spheres
@@ -89,7 +89,7 @@ class PrototypeModel(ClassifierModel, OpenModel):
         def scores(block: Array) -> Array:
             rows = project(self.frame.enter(block) / self.scale[None], self.omega)
             found = squared_distances(units, rows, spacing)
-            own = jnp.min(found.reshape(n_classes, -1, len(rows)), axis=1)
+            own = minimum_along(found.reshape(n_classes, -1, len(rows)), 1)
             return _contrasts(own, self.present)
 
         return map_blocks(scores, X, block_size(*units.shape))
@@ -100,7 +100,7 @@ def _contrasts(costs: Float[Array, "classes n"], present: Bool[Array, " classes"
     costs_of = jnp.where(present[:, None], costs, jnp.inf)
     wins = jnp.arange(len(costs))[:, None] == first_minimum(lax.stop_gradient(costs_of), 0)[None]
     least = jnp.sum(jnp.where(wins, costs, 0), axis=0)
-    rival = jnp.where(wins, jnp.min(jnp.where(wins, jnp.inf, costs_of), axis=0)[None], least[None])
+    rival = jnp.where(wins, minimum_along(jnp.where(wins, jnp.inf, costs_of), 0)[None], least[None])
     total = rival + costs
     scores = jnp.where(present[:, None], (rival - costs) / jnp.where(total > 0, total, 1), -1)
     return scores[1] if len(costs) == 2 else scores.T

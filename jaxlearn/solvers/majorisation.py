@@ -52,7 +52,9 @@ class Majorisation(Minimisation):
         return True
 
     def _distance(self, old: Standing, new: Standing, move: Array) -> Float[Array, ""]:
-        return move
+        """Small steps that grow are leaving a saddle, and are far from the end."""
+        before, now = (matmul(own.memory.step, own.memory.step) for own in (old, new))
+        return jnp.where(now > before, jnp.maximum(move, self.stopping.tol), move)
 
     def _try(self, old: Standing) -> tuple[Standing, Float[Array, ""]]:
         before: _Momentum = old.memory
@@ -61,17 +63,20 @@ class Majorisation(Minimisation):
         step, velocity = landing - self.view(old.trial), landing - self.view(before.image)
         annealing, pushed = before.wait > 0, before.age > 1
         new = old._replace(point=old.trial, objective=objective)
-        onward = (matmul(step, velocity) > 0) & ~annealing & self._accelerates(old, new)
+        size, eps = matmul(step, step), jnp.finfo(step.dtype).eps
+        agrees = matmul(step, velocity) > size * pushed  # The update went the way of the push.
+        onward = agrees & ~annealing & self._accelerates(old, new)
         age = jnp.where(onward, before.age + 1, 0)
         push = (jnp.maximum(age - 1, 0) / (age + 2)).astype(objective.dtype)
         trial = jax.tree.map(lambda now, last: now + push * (now - last), image, before.image)
         memory = _Momentum(image, step, age, jnp.maximum(before.wait - 1, 0))
         new = new._replace(trial=trial, memory=memory)
 
-        size = matmul(step, step)
-        distance = self._distance(old, new, jnp.sqrt(jnp.maximum(size, matmul(velocity, velocity))))
+        move = jnp.sqrt(jnp.maximum(size, matmul(velocity, velocity)))
+        distance = self._distance(old, new, move)
         # A plain update does not turn back, so a tiny one that does is rounding.
-        rounding = ~pushed & (matmul(step, before.step) <= 0) & (size < jnp.finfo(size.dtype).eps)
+        rounding = ~pushed & (matmul(step, before.step) <= 0) & (size < eps)
+        rounding |= move < eps
         rose = pushed & ~(objective <= old.objective + self.blur(old.objective))
         restarted = old._replace(trial=before.image, memory=before._replace(age=jnp.int32(0)))
         distance = jnp.where(annealing | rose, 1, jnp.where(rounding, 0, distance))
