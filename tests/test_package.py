@@ -29,7 +29,9 @@ def test_imports_run_one_way():
             assert LAYERS.index(imported) <= LAYERS.index(path.parent.name), path
 
 
-@pytest.mark.parametrize("name", ["learn_kernel", "kernel_sum", "deep_kernel", "influential_rows"])
+@pytest.mark.parametrize(
+    "name", ["learn_kernel", "kernel_sum", "deep_kernel", "influential_rows", "encoder_and_map"]
+)
 def test_an_example_lowers_the_held_out_error(name, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name, str(tmp_path / "plot.png")])
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"))

@@ -10,12 +10,13 @@ from jaxtyping import Array, Float
 
 from jaxlearn.core.batching import in_any_member, one_by_one_on_cpu
 from jaxlearn.core.distances import inner_products, matmul, safe_sqrt
+from jaxlearn.core.frame import Frame
 from jaxlearn.core.implicit import known_value
-from jaxlearn.core.moments import weighted_mean
 from jaxlearn.core.sums import sum_blocks
 
 # A Krylov cycle spans this many blocks, each with some vectors more than are wanted.
 _DEPTH, _SPARE, _MAX_CYCLES = 5, 6, 60
+_BLOCK_ELEMENTS = 1 << 16
 
 
 def orienting_signs(vectors: Float[Array, "n k"]) -> Float[Array, " k"]:
@@ -101,22 +102,35 @@ class Axes(NamedTuple):
     total: Float[Array, ""]
 
 
-def principal_axes(rows: Float[Array, "n d"], weight: Float[Array, " n"], count: int) -> Axes:
-    """The first `count` axes of rows in a `Frame`.
+def principal_axes(
+    rows: Float[Array, "n d"], weight: Float[Array, " n"], count: int, frame: Frame | None = None
+) -> Axes:
+    """The first `count` axes of rows that are in a `Frame`, or that `frame` brings into one.
 
     Axes past the last feature are zeros. So, with more features than rows, are those that have no
     variance.
     """
-    (n, d), mean, share = rows.shape, weighted_mean(rows, weight), weight / jnp.sum(weight)
+    (n, d), share = rows.shape, weight / jnp.sum(weight)
+    size = max(1024, _BLOCK_ELEMENTS // d)
 
-    def scatter(mean: Array, rows: Array, share: Array) -> Array:
-        centred = (rows - mean[None]).T
+    def about(shared: tuple[Frame | None, Array], rows: Array) -> Array:
+        return (rows if shared[0] is None else shared[0].enter(rows)) - shared[1][None]
+
+    def scatter(shared: tuple, rows: Array, share: Array) -> Array:
+        centred = about(shared, rows).T
         return inner_products(centred * share[None], centred)
 
+    # From one of the rows, so that a constant column's mean is exact.
+    mean = lax.stop_gradient(
+        about((frame, jnp.zeros_like(rows[0])), rows[jnp.argmax(share)][None])[0]
+    )
+    mean += sum_blocks(
+        lambda own, rows, share: matmul(share, about(own, rows)), (frame, mean), rows, share, size
+    )
     if d <= n:
-        matrix = sum_blocks(scatter, mean, rows, share, 4096)
+        matrix = sum_blocks(scatter, (frame, mean), rows, share, size)
     else:
-        scaled = (rows - mean[None]) * safe_sqrt(share)[:, None]
+        scaled = about((frame, mean), rows) * safe_sqrt(share)[:, None]
         matrix = inner_products(scaled, scaled)
     total = jnp.trace(matrix)
     unit = lax.stop_gradient(jnp.where(total > 0, total, 1))

@@ -19,7 +19,7 @@ _MANY = 32
 
 
 def first_minimum(values: Array, axis: int) -> Int[Array, "..."]:
-    """``jnp.argmin``, several times faster on a CPU. NaN gives the first place.
+    """``jnp.argmin``, several times faster on a CPU. With no finite minimum it gives 0.
 
     XLA may compute `values` twice with other roundings, so that none equals the minimum. So each
     place becomes the mantissa of a float whose exponent grows with its distance from the minimum.

@@ -10,6 +10,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.dissimilarity import Metric
 from jaxlearn.core.distances import matmul, safe_sqrt
 from jaxlearn.core.eigen import leading_eigenpairs, orienting_signs
+from jaxlearn.core.frame import Frame
 from jaxlearn.core.keys import Key
 from jaxlearn.core.metric_learner import MetricLearner
 from jaxlearn.core.model import OpenModel, TransformerModel
@@ -144,7 +145,7 @@ class ClassicalMDS(Embedder[ClassicalMDSModel]):
         metric, total = Metric.of(self.metric, data.X, data.weight), jnp.sum(data.weight)
         rows, count = metric.embed(data.X), self.n_components
         if self.metric == "euclidean":
-            axes = accurate_axes(rows, data.weight, count)
+            axes = accurate_axes(data.X, data.weight, count, Frame.around(data.X, data.weight))
             projection = Projection(axes.mean, axes.directions.T, axes.variances)
             features, targets, unit = rows, None, metric.unit
         else:

@@ -12,12 +12,14 @@ from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.clusterer import ClusterModel
+from jaxlearn.core.data import Data, screen
 from jaxlearn.core.distances import safe_sqrt
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.inputs import as_weights
 from jaxlearn.core.model import TransformerModel
-from jaxlearn.core.module import frozen, static
+from jaxlearn.core.module import frozen, is_traced, static
 from jaxlearn.core.nearest import Codebook, block_size
+from jaxlearn.core.status import is_failure, report
 from jaxlearn.maps.grid import Grid
 
 
@@ -95,9 +97,10 @@ class MapModel(ClusterModel, TransformerModel):
     def hits(self, X: Any, *, sample_weight: Any = None) -> Float[Array, "rows columns"]:
         """The number of rows that each unit wins, or their total weight."""
         X = self._matrix(X)
-        weight = as_weights(sample_weight, X)
-        spoiler = 0 * self._weighted_sum("_predict", X, weight)[0]
-        return _hits(self, X, weight) + spoiler[..., None, None]
+        hits, fault = _hits(self, Data(X, None, as_weights(sample_weight, X)))
+        if not is_traced(fault):
+            report(fault, stacklevel=3)
+        return hits
 
     def u_matrix(self) -> Float[Array, "rows columns"]:
         """The mean distance from each unit's vector to its neighbours'. Ridges part clusters."""
@@ -105,12 +108,15 @@ class MapModel(ClusterModel, TransformerModel):
 
 
 @jax.jit
-def _hits(model: MapModel, X: Array, weight: Array) -> Array:
-    def count(member: MapModel) -> Array:
-        counts = jax.ops.segment_sum(weight, member._predict(X), member.grid.size)
-        return counts.reshape(member.grid.shape)
+def _hits(model: MapModel, data: Data) -> tuple[Array, Array]:
+    data, fault = screen(data)
 
-    return model._for_each_member(count)
+    def count(member: MapModel) -> Array:
+        counts = jax.ops.segment_sum(data.weight, member._predict(data.X), member.grid.size)
+        spoiler = jnp.where(member.info.failed | is_failure(fault), jnp.nan, 1)
+        return counts.reshape(member.grid.shape) * spoiler
+
+    return model._for_each_member(count), fault
 
 
 @jax.jit

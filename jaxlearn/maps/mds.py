@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.core.clusterer import require_earlier, require_rows
+from jaxlearn.core.clusterer import require_earlier, require_rows, warm_or_cold
 from jaxlearn.core.data import Data
 from jaxlearn.core.dissimilarity import Metric
 from jaxlearn.core.distances import matmul
@@ -38,6 +38,7 @@ from jaxlearn.solvers.minimisation import Minimiser, Stopping, only_standing
 from jaxlearn.solvers.points import Points
 
 _STARTS = {"classical_mds": "classical_mds", "random": "random"}
+_LEAPS = 3
 
 
 class _Anchors(Module):
@@ -111,6 +112,10 @@ class _StressLearner(Embedder[MDSModel], Minimiser[MDSModel]):
             if self.metric != "euclidean" or not isinstance(self.init_, Keyword):
                 raise ValueError("n_clusters needs the Euclidean metric, and no array as init.")
 
+    @property
+    def _draws_start(self) -> bool:
+        return isinstance(self.init_, Keyword) and self.init_ == "random"
+
     @abc.abstractmethod
     def _terms(self, n: int) -> tuple[Setting, Float[Array, "n n"] | None, bool]:
         """The tolerance, any weights of the pairs, and whether errors are relative."""
@@ -157,7 +162,7 @@ class _StressLearner(Embedder[MDSModel], Minimiser[MDSModel]):
             lambda own: (len(own.points), own.n_features_in, own.points.shape[1]),
             shape,
         )
-        return (model.points * model.anchors.unit).astype(data.X.dtype), model.info.failed
+        return (model.points * model.anchors.unit).astype(data.X.dtype), ~model.info.failed
 
     def _cold_points(self, task: _Task, key: Key) -> Float[Array, "runs n k"]:
         anchors, lengths, shape = task.anchors, task.lengths, (len(task.share), self.n_components)
@@ -165,7 +170,7 @@ class _StressLearner(Embedder[MDSModel], Minimiser[MDSModel]):
             if jnp.shape(self.init_) != shape:
                 raise ValueError(f"init must have shape {shape}; got {jnp.shape(self.init_)}.")
             return lax.stop_gradient(self.init_)[None] / anchors.unit
-        if self.init_ == "random":
+        if self._draws_start:
             drawn = jax.random.uniform(require_key(key, self), (self.n_init, *shape), jnp.float32)
             return drawn.astype(lengths.dtype)
         if self.metric == "euclidean":
@@ -179,10 +184,20 @@ class _StressLearner(Embedder[MDSModel], Minimiser[MDSModel]):
         return classical_scaling(lengths, task.share, shape[1])(jnp.square(lengths))[None]
 
     def _start(self, task: _Task, key: Key, warm: Any) -> Iterate:
-        points = self._cold_points(task, key)
-        if warm is not None:
-            points = jnp.where(warm[1], points[0], warm[0] / task.anchors.unit)[None]
-        return jax.vmap(lambda own: task.start(own - matmul(task.share, own)[None]))(points)
+        if warm is None:
+            points, leaps = self._cold_points(task, key), _LEAPS
+        else:
+            earlier, can_start_cold = (
+                warm[0][None] / task.anchors.unit,
+                key is not None or not self._draws_start,
+            )
+            points = warm_or_cold(
+                warm[1], earlier, lambda: self._cold_points(task, key)[:1], can_start_cold
+            )
+            leaps = _LEAPS * ~warm[1]
+        return jax.vmap(lambda own: task.start(own - matmul(task.share, own)[None], leaps=leaps))(
+            points
+        )
 
     def _finish(self, task: _Task, runs: Runs) -> MDSModel:
         runs = runs.best(runs.now.values.objective)
@@ -271,8 +286,8 @@ class Sammon(_StressLearner):
         \min_y \frac{1}{\sum_{i<j} w_i w_j \delta_{ij}} \sum_{i<j} w_i w_j
         \frac{(\lVert y_i - y_j \rVert - \delta_{ij})^2}{\delta_{ij}}
 
-    That is `stress`. Pairs of equal rows are left out. It is found by SMACOF with momentum, so it
-    never rises. The gradient is that of the minimum, as for `MDS`.
+    That is `stress`. Pairs of equal rows are left out. SMACOF with momentum lowers it, and points
+    that are trapped jump to better places. The gradient is that of the minimum, as for `MDS`.
 
     Args:
         n_components: The number of coordinates.

@@ -1,7 +1,6 @@
 """Principal component analysis."""
 
 from dataclasses import KW_ONLY
-from functools import partial
 from typing import Any
 
 import jax
@@ -26,20 +25,22 @@ from jaxlearn.core.transformer import Transformer, closed_form
 _FAINT = 1e-3
 
 
-def accurate_axes(rows: Float[Array, "n d"], weight: Float[Array, " n"], count: int) -> Axes:
+def accurate_axes(X: Float[Array, "n d"], weight: Array, count: int, frame: Frame) -> Axes:
     """`principal_axes`, in float64 where the last is faint or likely to be."""
-    plainly = partial(principal_axes, count=count)
 
-    def widely(rows: Array, weight: Array) -> Axes:
-        return rounded(in_float64(plainly, rows, weight))
+    def plainly(X: Array, weight: Array, frame: Frame) -> Axes:
+        return principal_axes(X, weight, count, frame)
 
-    if rows.dtype == jnp.float64:
-        return plainly(rows, weight)
-    if 8 * count > min(rows.shape):
-        return widely(rows, weight)
-    axes = plainly(rows, weight)
+    def widely(*arguments: Any) -> Axes:
+        return rounded(in_float64(plainly, *arguments))
+
+    if X.dtype == jnp.float64:
+        return plainly(X, weight, frame)
+    if 2 * count > min(X.shape):
+        return widely(X, weight, frame)
+    axes = plainly(X, weight, frame)
     faint = in_any_member(lax.stop_gradient(axes.variances[-1] < _FAINT * axes.variances[0]))
-    return lax.cond(faint, widely, lambda *_: axes, rows, weight)
+    return lax.cond(faint, widely, lambda *_: axes, X, weight, frame)
 
 
 class PCAModel(OpenModel, TransformerModel):
@@ -123,7 +124,7 @@ class PCA(Transformer[PCAModel]):
         if count > most:
             raise ValueError(f"n_components={count} is more than X has rows or features, {most}.")
         frame, total = Frame.around(data.X, data.weight), jnp.sum(data.weight)
-        axes = accurate_axes(frame.enter(data.X), data.weight, count)
+        axes = accurate_axes(data.X, data.weight, count, frame)
         unbiasing = total / sample_divisor(data.weight)
         spreads = safe_sqrt(axes.variances * unbiasing) * frame.unit
         rest = jnp.maximum(axes.total - jnp.sum(axes.variances), 0) * (count < most)

@@ -3,23 +3,27 @@
 from typing import Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from jaxlearn.core.batching import one_by_one_on_cpu
-from jaxlearn.core.distances import matmul
+from jaxlearn.core.batching import in_any_member, one_by_one_on_cpu
+from jaxlearn.core.distances import matmul, summed_differences
 from jaxlearn.core.eigen import orienting_signs, principal_axes
 from jaxlearn.core.implicit import known_value, offsets_at_root
 from jaxlearn.core.module import static
+from jaxlearn.core.nearest import first_minimum
 from jaxlearn.core.sums import sum_blocks
 from jaxlearn.maps.stress import Springs, strain
 from jaxlearn.solvers.majorisation import Majorisation
-from jaxlearn.solvers.minimisation import Standing
+from jaxlearn.solvers.minimisation import Standing, choose
 
 _BLOCK_ELEMENTS = 1 << 17
 # Plain SMACOF takes scikit-learn's steps until they gain a tenth of its default tolerance.
 _PLAIN_GAIN = 1e-7
+# Sammon's points try this many other sites, once they move by less than this.
+_SITES, _SLOW = 512, 2e-3
 
 
 class Smacof(Majorisation):
@@ -64,10 +68,15 @@ class Smacof(Majorisation):
             )
         return solve_triangular(self.factor, values, lower=True, trans=int(transposed))
 
+    def _strain(
+        self, points: Float[Array, "n k"]
+    ) -> tuple[Float[Array, " n"], Float[Array, "k n"]]:
+        size = max(16, _BLOCK_ELEMENTS // len(points))
+        return sum_blocks(strain, points.T, self._springs(points), self.share, size)
+
     def forces(self, points: Float[Array, "n k"]) -> tuple[Float[Array, ""], Float[Array, "n k"]]:
         """The mean stress of a pair, and a quarter of its gradient for each unit of share."""
-        size = max(16, _BLOCK_ELEMENTS // len(points))
-        stress, forces = sum_blocks(strain, points.T, self._springs(points), self.share, size)
+        stress, forces = self._strain(points)
         return matmul(stress, self.share), forces.T
 
     def update(self, point: Array, wait: Array) -> tuple[Array, Array]:
@@ -94,6 +103,40 @@ class Smacof(Majorisation):
         if self.relative:
             return super()._distance(old, new, move)
         return jnp.where(self.stopping.polishes, move, jnp.maximum(self._gain(old, new), move**2))
+
+    def _try(self, old: Standing) -> tuple[Standing, Float[Array, ""]]:
+        """Sammon's mapping tries `_relocated` points when it slows, as if momentum led there."""
+        new, distance = super()._try(old)
+        if not self.relative:
+            return new, distance
+        due = (distance < _SLOW) & (new.memory.leaps > 0)
+        image = new.memory.image
+        trial = lax.cond(in_any_member(due), self._relocated, lambda own: own, image)
+        moves = jnp.any((trial != image) & (self.share > 0)[:, None])
+        leaps = jnp.where(due, (new.memory.leaps - 1) * moves, new.memory.leaps)
+        age = jnp.where(due & moves, 2, new.memory.age)
+        memory = new.memory._replace(leaps=leaps, age=age)
+        trial, distance = choose(
+            due & moves, (trial, jnp.ones_like(distance)), (new.trial, distance)
+        )
+        return new._replace(trial=trial, memory=memory), distance
+
+    def _relocated(self, points: Float[Array, "n k"]) -> Float[Array, "n k"]:
+        """Each point at the best of some fixed sites, if its Sammon stress is lower there.
+
+        A point cannot pass through others by small steps, so many end on the wrong side of them.
+        """
+        sizes = jnp.max(jnp.abs(points) * (self.share > 0)[:, None], axis=0, keepdims=True)
+        sites = np.random.default_rng(0).uniform(-1.1, 1.1, (_SITES, points.shape[1]))
+        sites = sites.astype(points.dtype) * sizes
+        stiffness, squares = self._springs(None).stiffness(), summed_differences(points, sites, 2)
+        weighted = self.share[:, None] * jnp.concatenate([squares, jnp.sqrt(squares)], axis=1)
+        there = matmul(stiffness, weighted[:, :_SITES]) - 2 * matmul(
+            (stiffness > 0).astype(points.dtype), weighted[:, _SITES:]
+        )
+        best = first_minimum(there, 1)
+        gain = self._strain(points)[0] - matmul(self.lengths, self.share) - jnp.min(there, axis=1)
+        return jnp.where((gain > 1e-5)[:, None], sites[best], points)
 
     def at_minimum(self, found: Float[Array, "n k"], reached: Bool[Array, ""]) -> Array:
         """The points that were `found`, on their principal axes, with a minimum's derivatives."""

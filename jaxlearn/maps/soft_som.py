@@ -111,7 +111,12 @@ class _AnnealedEM(Majorisation):
 
     def spheres(self, units: Array, widening: Any = 1) -> Spheres:
         temperature = self.temperature / self.frame.unit / self.frame.unit
-        return smoothed(self.grid, units, self.sigma * widening, temperature * widening)
+        return smoothed(
+            self.grid,
+            units,
+            self.sigma * widening,
+            temperature * widening**2,
+        )
 
     def expect(self, units: Array, widening: Any = 1) -> tuple[Array, Array, Array]:
         """The energy, and for each unit the mass of the rows that pull it, and their pull."""
@@ -157,9 +162,9 @@ class SoftSOM(NeighbourhoodLearner[SoftSOMModel], Minimiser[SoftSOMModel]):
         toroidal: Whether opposite edges are joined.
         sigma: The final width of the neighbourhood.
         initial_sigma: The first. The default is a quarter of the longer side.
-        temperature: The final T. While it is annealed, T is in proportion to σ. The default is three
-            times the variance on the first two principal axes, over (the longer side + 1)². Above
-            about twice the variance on the first, all units fall together.
+        temperature: The final T. While it is annealed, T is in proportion to σ². The default is
+            three times the variance on the first two principal axes, over (the longer side + 1)².
+            Above about twice the variance on the first, all units fall together.
         n_anneal: The iterations of annealing. A warm start skips them.
         max_iter: The cap on all iterations.
         tol: The fit ends when the units move by this share of the spread of X.

@@ -43,7 +43,7 @@ def strain(
     """Each point's stress against the anchors, which have this `weight`, and half its gradient."""
     offsets = [own[None] - to[:, None] for own, to in zip(points, springs.anchors.T, strict=True)]
     squares = sum(own * own for own in offsets)
-    inverse = jnp.where(squares > 0, lax.rsqrt(jnp.where(squares > 0, squares, 1)), 0)
+    inverse = jnp.where(squares > 0, 1 / jnp.sqrt(jnp.where(squares > 0, squares, 1)), 0)
     stiffness = springs.stiffness()
     tension = stiffness * (1 - springs.lengths * inverse)
     stress = matmul(weight, stiffness * jnp.square(squares * inverse - springs.lengths))

@@ -4,12 +4,29 @@ from jaxlearn.plot.boundary import decision_boundary
 from jaxlearn.plot.clusters import cluster_scores, mixture_ellipses, voronoi
 from jaxlearn.plot.cone import version_space
 from jaxlearn.plot.dendrogram import dendrogram
+from jaxlearn.plot.embeddings import embedding, shepard
+from jaxlearn.plot.maps import (
+    component_planes,
+    grid_in_data,
+    hit_map,
+    label_map,
+    u_matrix,
+    unit_values,
+)
 
 __all__ = [
     "cluster_scores",
+    "component_planes",
     "decision_boundary",
     "dendrogram",
+    "embedding",
+    "grid_in_data",
+    "hit_map",
+    "label_map",
     "mixture_ellipses",
+    "shepard",
+    "u_matrix",
+    "unit_values",
     "version_space",
     "voronoi",
 ]

@@ -5,11 +5,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlearn.core.inputs import as_matrix, require_finite
+from jaxlearn.core.labels import encode_labels
 from jaxlearn.core.model import Model
-from jaxlearn.plot.text import set_plain
+from jaxlearn.core.status import Status
+from jaxlearn.plot.text import plain_legend, set_plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_LONGEST_LEGEND = 45
 
 
 def axes_or_new(ax: "Axes | None") -> "Axes":
@@ -26,6 +30,22 @@ def colours_for(count: int) -> np.ndarray:
     if count <= 10:
         return matplotlib.colormaps["tab10"](np.arange(count))
     return matplotlib.colormaps["turbo"](np.linspace(0, 1, count))
+
+
+def colour_classes(ax: "Axes", y: Any, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw a legend of the labels of `n` rows. Give each row's class, and the classes' colours."""
+    from matplotlib.patches import Patch
+
+    index, labels = encode_labels(y, n, None)
+    if (np.asarray(index) < 0).any():
+        raise ValueError(Status.BAD_LABEL.message)
+    colours = colours_for(len(labels.values))
+    if len(colours) <= _LONGEST_LEGEND:
+        handles, columns = [Patch(color=own) for own in colours], 1 + len(colours) // 16
+        plain_legend(
+            ax, handles, labels.values, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns
+        )
+    return np.asarray(index), colours
 
 
 def plane_points(model: Model, X: Any, plot: str) -> np.ndarray:

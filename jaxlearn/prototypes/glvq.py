@@ -148,7 +148,7 @@ class GLVQ(PrototypeLearner, Minimiser[PrototypeModel]):
     """
 
     _: KW_ONLY
-    beta: Setting = setting(1.0, POSITIVE)
+    beta: Setting = setting(10.0, POSITIVE)
     metric: str = static(default="euclidean")
     alpha: Setting = setting(0.01, POSITIVE)
     max_iter: int = static(default=2000)

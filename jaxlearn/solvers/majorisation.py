@@ -24,12 +24,14 @@ class _Momentum(NamedTuple):
         step: The move from the point to that, in the task's view.
         age: The updates since the last restart. From 2 on, the trial lies beyond the image.
         wait: The updates that are left before the objective takes its final form.
+        leaps: How many more times the run may try to leave a minimum.
     """
 
     image: PyTree
     step: Float[Array, " size"]
     age: Int[Array, ""]
     wait: Int[Array, ""]
+    leaps: Int[Array, ""]
 
 
 class Majorisation(Minimisation):
@@ -43,10 +45,12 @@ class Majorisation(Minimisation):
     def view(self, point: PyTree) -> Float[Array, " size"]:
         """Coordinates in which a move of length 1 is as large as the data."""
 
-    def start(self, point: PyTree, wait: Any = 0) -> Iterate:
+    def start(self, point: PyTree, wait: Any = 0, leaps: Any = 0) -> Iterate:
         """One run, which anneals for `wait` updates."""
         still = jnp.zeros_like(self.view(point))
-        return self._begin(point, _Momentum(point, still, jnp.int32(0), jnp.int32(wait)))
+        return self._begin(
+            point, _Momentum(point, still, jnp.int32(0), jnp.int32(wait), jnp.int32(leaps))
+        )
 
     def _accelerates(self, old: Standing, new: Standing) -> Bool[Array, ""] | bool:
         return True
@@ -69,7 +73,7 @@ class Majorisation(Minimisation):
         age = jnp.where(onward, before.age + 1, 0)
         push = (jnp.maximum(age - 1, 0) / (age + 2)).astype(objective.dtype)
         trial = jax.tree.map(lambda now, last: now + push * (now - last), image, before.image)
-        memory = _Momentum(image, step, age, jnp.maximum(before.wait - 1, 0))
+        memory = _Momentum(image, step, age, jnp.maximum(before.wait - 1, 0), before.leaps)
         new = new._replace(trial=trial, memory=memory)
 
         move = jnp.sqrt(jnp.maximum(size, matmul(velocity, velocity)))

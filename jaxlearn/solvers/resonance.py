@@ -110,7 +110,9 @@ def categorise(
             with_entry(known.parents, winner, parent),
         )
         known = Categories(boxes, parents, known.used + (is_new & (rate > 0)))
-        return (known, with_entry(sizes, winner, sizes_of(box))), jnp.where(rate > 0, winner, -1)
+        # Read back, or XLA forms the box again from the old ones, and copies them all to do so.
+        size = sizes_of(entry(boxes, winner))
+        return (known, with_entry(sizes, winner, size)), jnp.where(rate > 0, winner, -1)
 
     none = Categories(jnp.zeros_like(rows), jnp.zeros(n, jnp.int32), jnp.int32(0))
     (known, _), labels = lax.scan(present, (none, jnp.zeros_like(rates)), (rows, parents, rates))

@@ -4,10 +4,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+import jaxlearn as jl
 from jaxlearn.core import masks
 from jaxlearn.core.blocks import bucket, map_blocks
 from jaxlearn.core.moments import spread
-from tests.support import assert_close
+from jaxlearn.core.nearest import first_minimum
+from jaxlearn.core.sums import sum_blocks
+from tests.support import assert_close, problem
 
 
 @given(st.lists(st.booleans(), min_size=37, max_size=37))
@@ -44,3 +47,26 @@ def test_spread_counts_weights_in_any_units(seed, exponent):
     values, weight = (rng.normal(size=(9, 2)) * 10.0**exponent).astype("f4"), np.arange(9) % 3
     expected = np.repeat(values, weight, axis=0).astype(float).std()
     assert_close(jax.jit(spread)(values, weight.astype("f4")), expected, rtol=1e-5)
+
+
+def test_sums_over_uneven_blocks_have_the_value_and_gradient_of_one_sum():
+    rows, weight = jax.random.normal(jax.random.key(0), (2, 23))
+
+    def total(limit, *inputs):
+        return sum_blocks(lambda a, x, w: jnp.sum(w * jnp.sin(a * x)), *inputs, limit)
+
+    found, expected = (
+        jax.value_and_grad(total, (1, 2, 3))(own, 2.0, rows, weight) for own in (5, 23)
+    )
+    for own, whole in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        assert_close(own, whole, 1e-5)
+
+
+def test_a_minimum_is_found_though_its_values_are_computed_twice(float64):
+    """The older code generator fuses these differences into both reductions, rounded otherwise."""
+    X, y = problem(200, 3)
+    model = jl.GLVQ().fit(X.astype(float), y)
+    squares = np.sum((X[:, None] - np.asarray(model.prototypes)) ** 2, axis=2)
+    assert_close(model.predict(X[:20]), squares[:20].argmin(axis=1))
+    values = np.array([[3, 1 + 1e-15, 1, 1], [np.inf] * 4, [2, -1e30, np.inf, 5]])
+    assert first_minimum(jnp.asarray(values), 1).tolist() == [2, 0, 1]
