@@ -69,6 +69,7 @@ class EmbeddingModel(OpenModel, TransformerModel):
     """
 
     embedding: Float[Array, "n k"]
+    metric: Metric = frozen()
 
 
 Embedding = TypeVar("Embedding", bound=EmbeddingModel)
@@ -107,7 +108,6 @@ class ClassicalMDSModel(EmbeddingModel):
 
     eigenvalues: Float[Array, " k"]
     projection: Projection
-    metric: Metric
     targets: Array | None
     unit: Float[Array, ""] = frozen()
 
@@ -158,9 +158,9 @@ class ClassicalMDS(Embedder[ClassicalMDSModel]):
         eigenvalues = projection.variances * total * unit * unit
         return ClassicalMDSModel(
             embedding * signs,
+            metric,
             eigenvalues,
             projection._replace(matrix=projection.matrix * signs),
-            metric,
             targets,
             unit,
             info=closed_form(embedding, eigenvalues),

@@ -52,7 +52,7 @@ class _EM(Majorisation):
     @property
     def work(self) -> int:
         """A network's own steps take an unknown time, so there a step is one iteration."""
-        passes = work_per_pass(*self.rows.shape, self.grid.size)
+        passes = work_per_pass(self.rows, self.grid.size)
         return passes if isinstance(self.mapping, Radial) else 1 << 40
 
     @property

@@ -45,26 +45,27 @@ class _Anchors(Module):
     """The rows that are mapped together: all of them, or the centres of their clusters.
 
     Attributes:
-        targets: Those rows, as `metric` takes them.
+        targets: Those rows, as the metric takes them.
         unit: The length of a unit on the map.
         has_strengths: Whether pairs had weights, which a new row's pairs cannot have.
     """
 
-    metric: Metric
     targets: Array
     weight: Float[Array, " m"]
     unit: Float[Array, ""]
     relative: bool = static()
     has_strengths: bool = static()
 
-    def place(self, points: Float[Array, "m k"], rows: Float[Array, "n d"]) -> Float[Array, "n k"]:
+    def place(
+        self, points: Float[Array, "m k"], metric: Metric, rows: Float[Array, "n d"]
+    ) -> Float[Array, "n k"]:
         """The positions of embedded `rows`, when the anchors lie at these `points`."""
 
         def in_block(distances: Array) -> Array:
             springs = Springs(points, distances.T / self.unit, None, self.relative)
             return place(springs, self.weight / jnp.sum(self.weight), self.has_strengths)
 
-        return self.metric.reduce(in_block, rows, self.targets) * self.unit
+        return metric.reduce(in_block, rows, self.targets) * self.unit
 
 
 class MDSModel(EmbeddingModel):
@@ -80,19 +81,15 @@ class MDSModel(EmbeddingModel):
     points: Float[Array, "m k"]
     anchors: _Anchors = frozen()
 
-    @property
-    def metric(self) -> Metric:
-        """The distance between rows."""
-        return self.anchors.metric
-
     def _transform(self, X: Float[Array, "n d"]) -> Float[Array, "n k"]:
-        return self.anchors.place(self.points, self.metric.embed(X))
+        return self.anchors.place(self.points, self.metric, self.metric.embed(X))
 
 
 class _Task(Smacof):
     """After clustering it also holds the embedded `rows`, and which are `present`."""
 
     _: KW_ONLY
+    metric: Metric
     anchors: _Anchors
     rows: Float[Array, "rows d"] | None
     present: Array
@@ -146,9 +143,8 @@ class _StressLearner(Embedder[MDSModel], Minimiser[MDSModel]):
         return _Task(
             *inputs,
             relative,
-            anchors=_Anchors(
-                metric, metric.targets(mapped), weight, unit, relative, strengths is not None
-            ),
+            metric=metric,
+            anchors=_Anchors(metric.targets(mapped), weight, unit, relative, strengths is not None),
             rows=None if self.n_clusters is None else rows,
             present=data.weight > 0,
             stopping=Stopping.of(tol, self.max_iter, inputs),
@@ -176,7 +172,7 @@ class _StressLearner(Embedder[MDSModel], Minimiser[MDSModel]):
         if self.metric == "euclidean":
             axes = principal_axes(anchors.targets, task.share, shape[1])
             scores = matmul(anchors.targets - axes.mean[None], axes.directions.T)
-            return scores[None] * (anchors.metric.unit / anchors.unit)
+            return scores[None] * (task.metric.unit / anchors.unit)
         if task.strengths is not None:  # An unknown distance starts as the mean of the known.
             known = (task.strengths > 0) * task.share[:, None] * task.share[None]
             mean = jnp.sum(known * lengths) / jnp.maximum(jnp.sum(known), 1e-30)
@@ -209,10 +205,15 @@ class _StressLearner(Embedder[MDSModel], Minimiser[MDSModel]):
             scale = 1 / jnp.where(scale > 0, scale, 1)
         else:
             scale = jnp.square(jnp.sum(anchors.weight) * anchors.unit) / 2
-        embedding = points * anchors.unit if task.rows is None else anchors.place(points, task.rows)
+        embedding = (
+            points * anchors.unit
+            if task.rows is None
+            else anchors.place(points, task.metric, task.rows)
+        )
         overflow = flag(Status.OVERFLOW, ~jnp.isfinite(scale) & ~runs.info.failed)
         return MDSModel(
             jnp.where(task.present[:, None], embedding, 0),
+            task.metric,
             mean * scale,
             found.record * lax.stop_gradient(scale),
             points,

@@ -1,6 +1,6 @@
 """Stress majorisation (de Leeuw, 1977), as a task for the driver, and its derivative."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -56,7 +56,7 @@ class Smacof(Majorisation):
         matrix = jnp.diag(totals + ridge) - links + share[:, None] * share[None]
         return self.replace(factor=one_by_one_on_cpu(_cholesky)(matrix))
 
-    def _springs(self, points: Array | None) -> Springs:
+    def _springs(self, points: Any) -> Springs:
         return Springs(points, self.lengths, self.strengths, self.relative)
 
     def _whiten(self, values: Float[Array, "n k"], transposed: bool = False) -> Array:

@@ -1,10 +1,10 @@
 """The soft SOM as a differentiable layer."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 
 from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.distances import matmul
-from jaxlearn.core.module import POSITIVE, REAL, Module, Setting, cast_floats, setting, static
+from jaxlearn.core.module import POSITIVE, Module, Setting, as_leaves, cast_floats, setting, static
 from jaxlearn.maps.grid import Grid, as_shape
 from jaxlearn.solvers.spheres import Spheres
 
@@ -64,7 +64,7 @@ class SoftSOMLayer(Module):
         [-0.5  0.5]
     """
 
-    codebook: Setting = setting(dataclasses.MISSING, REAL, scalar=False)
+    codebook: Any = eqx.field(converter=as_leaves)
     shape: tuple[int, int] = static(converter=as_shape)
     _: KW_ONLY
     temperature: Setting = setting(0.1, POSITIVE)

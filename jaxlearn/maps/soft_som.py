@@ -52,13 +52,13 @@ class SoftSOMModel(MapModel):
     @property
     def layer(self) -> SoftSOMLayer:
         """The map alone, to put in a network or to train on with optax."""
-        options = {"topology": self.grid.topology, "toroidal": self.grid.toroidal}
         return SoftSOMLayer(
             self.codebook,
             self.grid.shape,
             temperature=self.temperature,
             sigma=self.sigma,
-            **options,
+            topology=self.grid.topology,
+            toroidal=self.grid.toroidal,
         )
 
     def _for_rows(self, function: Callable[[Spheres, Array], Array], X: Array) -> Array:
@@ -101,7 +101,7 @@ class _AnnealedEM(Majorisation):
 
     @property
     def work(self) -> int:
-        return work_per_pass(*self.rows.shape, self.grid.size)
+        return work_per_pass(self.rows, self.grid.size)
 
     def blur(self, objective: Array) -> Array:
         return super().blur(1 + jnp.abs(objective))

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxlearn.core.inputs import as_matrix, require_finite
@@ -64,12 +65,10 @@ def shepard(
         raise ValueError(f"X must be the square matrix of distances; got shape {rows.shape}.")
     chosen = np.linspace(0, len(rows) - 1, min(len(rows), max_rows)).astype(int)
     points, embedded = np.asarray(model.transform(rows[chosen])), metric.embed(rows[chosen])
-    given = metric.between(embedded, chosen if metric.name == "precomputed" else embedded)
+    targets = jnp.asarray(chosen) if metric.name == "precomputed" else embedded
     pairs = np.triu_indices(len(chosen), 1)
-    given, found = (
-        np.asarray(given)[pairs],
-        np.linalg.norm(points[pairs[0]] - points[pairs[1]], axis=1),
-    )
+    given = np.asarray(metric.between(embedded, targets))[pairs]
+    found = np.linalg.norm(points[pairs[0]] - points[pairs[1]], axis=1)
     ax = axes_or_new(ax)
     ax.scatter(given, found, 4, alpha=0.25, linewidths=0)
     ax.axline((0, 0), slope=1, color="black", linewidth=0.8)

@@ -109,7 +109,7 @@ def component_planes(model: MapModel, features: Any = None, *, axes: Any = None)
         unit_values(
             model,
             codebook[:, place],
-            name=names[place] if model.feature_names_in else f"feature {place}",
+            name=str(names[place]) if model.feature_names_in else f"feature {place}",
             ax=ax,
         )
         for place, ax in zip(places, np.ravel(axes), strict=False)

@@ -15,9 +15,9 @@ from jaxlearn.core.sums import sum_blocks
 _BLOCK_ELEMENTS = 1 << 18
 
 
-def work_per_pass(n: int, d: int, k: int) -> int:
+def work_per_pass(rows: Float[Array, "n d"], k: int) -> int:
     """That of `Spheres.moments`, in multiplications or their worth of time."""
-    return n * k * (2 * d + 128)
+    return len(rows) * k * (2 * rows.shape[1] + 128)
 
 
 class Moments(NamedTuple):
