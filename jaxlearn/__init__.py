@@ -21,7 +21,8 @@ from jaxlearn.maps.grid import Grid
 from jaxlearn.maps.gtm import GTM
 from jaxlearn.maps.gtm_model import GTMModel
 from jaxlearn.maps.map_model import MapModel, SOMModel
-from jaxlearn.maps.mds import MDS, MDSModel, Sammon
+from jaxlearn.maps.mds import MDS, Sammon
+from jaxlearn.maps.mds_model import MDSModel
 from jaxlearn.maps.pca import PCA, PCAModel
 from jaxlearn.maps.soft_layer import SoftSOMLayer
 from jaxlearn.maps.soft_som import SoftSOM, SoftSOMModel

@@ -1,5 +1,3 @@
-import shutil
-
 import jax
 import numpy as np
 import pytest
@@ -10,7 +8,6 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn import manifold
 
 import jaxlearn as jl
-from benchmarks.maps import mass_sammon
 from tests.clustering.support import KEY, blobs
 from tests.support import assert_close, central_difference
 
@@ -91,12 +88,12 @@ def test_sammons_stress_never_rises_and_near_twins_do_not_stall_it(seed, gap):
     assert_close(model.stress, doubled.stress, rtol=0.01)
 
 
-@pytest.mark.skipif(not shutil.which("Rscript"), reason="no R")
-@pytest.mark.parametrize("seed", range(4))
-def test_sammons_stress_is_at_most_that_of_mass(seed):
-    rows = blobs(150, 5, seed=seed)[0]
-    start = np.asarray(jl.ClassicalMDS().fit_transform(rows))
-    assert jl.Sammon(init=start).fit(rows).stress <= mass_sammon(rows, start).result
+# What `benchmarks.maps.mass_sammon` gives with MASS 7.3-58, from the classical scaling.
+@pytest.mark.parametrize(
+    ("seed", "mass"), list(enumerate((0.038854, 0.050782, 0.074864, 0.052825)))
+)
+def test_sammons_stress_is_at_most_that_of_mass(seed, mass):
+    assert jl.Sammon().fit(blobs(150, 5, seed=seed)[0]).stress <= mass
 
 
 @pytest.mark.parametrize("kind", [jl.MDS, jl.Sammon])
