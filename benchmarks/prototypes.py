@@ -26,9 +26,10 @@ def sklvq_learner(name, **options):
 
 
 def lvq_loop(X, y, prototypes, classes, rates, variant="lvq1", window=0.3, epsilon=0.2):
-    """Kohonen's rules as he states them, with a pass in order for each of the `rates`."""
+    """Kohonen's rules with a pass in order for each of the `rates`, and our guard on a pass."""
     prototypes = np.array(prototypes, float)
     for rate in rates:
+        before = prototypes.copy()
         for row, label in zip(X, y, strict=True):
             distances = np.linalg.norm(prototypes - row, axis=1)
             pair = np.argsort(distances)[:2]
@@ -40,11 +41,13 @@ def lvq_loop(X, y, prototypes, classes, rates, variant="lvq1", window=0.3, epsil
             elif distances[pair[0]] / distances[pair[1]] <= (1 - window) / (1 + window):
                 continue
             prototypes[pair] += rate * signs[:, None] * (row - prototypes[pair])
+        old, new = (_accuracy(X, y, own, classes) for own in (before, prototypes))
+        prototypes = before if variant != "lvq1" and new < old else prototypes
     return prototypes
 
 
 def _accuracy(X, y, prototypes, classes):
-    return f"{np.mean(classes[cdist(X, prototypes).argmin(axis=1)] == y):.3f}"
+    return np.mean(classes[cdist(X, prototypes).argmin(axis=1)] == y)
 
 
 def glvq(data, count, metric):
@@ -61,7 +64,7 @@ def glvq(data, count, metric):
             return f"{np.mean(model.predict(X_test) == y_test):.3f}"
         omega = getattr(model, "omega_", np.eye(X.shape[1])).T
         classes = model.classes_[model.prototypes_labels_]
-        return _accuracy(X_test @ omega, y_test, model.prototypes_ @ omega, classes)
+        return f"{_accuracy(X_test @ omega, y_test, model.prototypes_ @ omega, classes):.3f}"
 
     return calls, judge
 
@@ -77,7 +80,7 @@ def lvq(data, count, variant):
         OURS: lambda: learner.fit(X, y, key=KEY).prototypes,
         "NumPy loop": partial(lvq_loop, X, y, start.prototypes, classes, rates, variant),
     }
-    return calls, lambda _, found: _accuracy(X_test, y_test, found, classes)
+    return calls, lambda _, found: f"{_accuracy(X_test, y_test, found, classes):.3f}"
 
 
 def artmap(data, rows):

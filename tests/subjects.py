@@ -126,7 +126,7 @@ class Subject:
             self.kind is jl.GaussianMixture
         ):  # Two groups that overlap, so that there is one optimum.
             X[:, 0] += 3.5 * (np.arange(n) % 2)
-        if self.kind is jl.GTM:  # Near a sheet, likewise.
+        if self.kind in (jl.GTM, jl.SoftSOM):  # Near a sheet, likewise.
             X *= np.float32([1.5, 1, 0.5])
         return X, y
 

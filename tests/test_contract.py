@@ -120,7 +120,9 @@ def test_02_a_warm_start_saves_steps_and_keeps_the_answer(subject):
     cold = subject.plain()
     if subject.name in GO_ON_LEARNING:
         again = subject.learner.fit(subject.X, subject.y, key=KEY, warm_start=cold)
-        assert not np.allclose(subject.scores(again), subject.scores(cold), atol=1e-6)
+        state = subject.learner.init(subject.X, subject.y, key=KEY, warm_start=cold)
+        unmoved = subject.learner.finish(state, subject.X, subject.y)
+        assert_close(subject.scores(unmoved), subject.scores(cold), AGREEMENT)
         if start := GO_ON_LEARNING[subject.name]:
             given = subject.plain(learner=subject.learner.replace(init=getattr(cold, start)))
             assert_close(subject.scores(again), subject.scores(given), AGREEMENT)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxlearn.core.distances import inner_products, matmul
+from jaxlearn.core.distances import inner_products, matmul, with_ones
 from jaxlearn.core.module import Module, static
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
@@ -157,21 +157,17 @@ class _DiagonalDifferences(Form):
         return tuple(_einsum("kn,kdn->kd", shares, own) for own in kept)
 
 
-def _with_ones(rows: Array) -> Array:
-    return jnp.pad(rows, ((0, 0), (0, 1)), constant_values=1)
-
-
 class _FullProducts(Form):
     """One product whitens a block for all the components, and one more takes all the moments."""
 
     def squares(self, rows: Array) -> tuple[Array, Array]:
         k, d = self.means.shape
         maps = jnp.concatenate([self.whitening, -times(self.whitening, self.means)[..., None]], 2)
-        z = inner_products(maps.reshape(k * d, d + 1), _with_ones(rows)).reshape(k, d, -1)
+        z = inner_products(maps.reshape(k * d, d + 1), with_ones(rows)).reshape(k, d, -1)
         return jnp.sum(z * z, axis=1), z
 
     def sums(self, rows: Array, z: Array, shares: Array) -> Any:
-        return matmul((z * shares[:, None]).reshape(-1, len(rows)), _with_ones(rows))
+        return matmul((z * shares[:, None]).reshape(-1, len(rows)), with_ones(rows))
 
     def moments(self, sums: Any, mass: Array) -> tuple[Array, Array]:
         sums = sums.reshape(*self.means.shape, -1)

@@ -25,7 +25,7 @@ from jaxlearn.core.batching import vmap_runs
 from jaxlearn.core.clusterer import StreamClusterer, require_earlier, require_rows, warm_or_cold
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
-from jaxlearn.core.driver import WORK_PER_STEP, Iterate, Runs
+from jaxlearn.core.driver import WORK_PER_STEP, Iterate, Runs, as_only_run
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.module import (
@@ -210,7 +210,7 @@ class GaussianMixture(Minimiser[GaussianMixtureModel], StreamClusterer[GaussianM
         start = task.start(gaussians, invert(gaussians.whitening), False)
         return warm_or_cold(
             usable,
-            jax.tree.map(lambda leaf: leaf[None], start),
+            as_only_run(start),
             lambda: self._cold_start(task, key, 1),
             key is not None or self.means_init is not None or self.n_components == 1,
         )
@@ -220,7 +220,7 @@ class GaussianMixture(Minimiser[GaussianMixtureModel], StreamClusterer[GaussianM
         floor = lax.stop_gradient(task.floor)
         spoiled = jnp.any(jax.vmap(lambda own: _collapsed(own, floor))(found.gaussians), axis=1)
         runs = runs.best(jnp.where(spoiled & ~jnp.all(spoiled), jnp.inf, -found.likelihood))
-        found = jax.tree.map(lambda leaf: leaf[0], runs.now.values)
+        found = runs.only.values
         gaussians, likelihood = at_fixed_point(task, found, runs.info.converged)
         return _model(
             gaussians,

@@ -30,6 +30,11 @@ def inner_products(A: Float[Array, "n d"], B: Float[Array, "m d"]) -> Float[Arra
     return lax.dot_general(A, B, (((1,), (1,)), ((), ())), precision=lax.Precision.HIGHEST)
 
 
+def with_ones(rows: Float[Array, "n d"]) -> Float[Array, "n d+1"]:
+    """A last column of ones, with which a product also adds a constant or sums the weights."""
+    return jnp.pad(rows, ((0, 0), (0, 1)), constant_values=1)
+
+
 def safe_sqrt(squared: Array) -> Array:
     """A square root whose derivative at 0 is 0, as a distance between equal rows needs."""
     zero = squared <= 0

@@ -76,6 +76,11 @@ class Runs(NamedTuple):
         n_iter = jnp.sum(self.now.n_iter, axis=-1, dtype=jnp.int32)
         return Info(jnp.max(self.now.status, axis=-1), n_iter, history)
 
+    @property
+    def only(self) -> Iterate:
+        """Where the one run stands."""
+        return jax.tree.map(lambda leaf: leaf[0], self.now)
+
     def best(self, loss: Float[Array, " runs"]) -> "Runs":
         """The restart with the least `loss`, as the only run. One that failed comes last."""
         spoiled = is_failure(self.now.status) | jnp.isnan(loss)
@@ -107,6 +112,11 @@ def repeat(iteration: Callable[[Iterate], Iterate], now: Iterate, until: Any) ->
 def running(values: Any, dtype: Any) -> Iterate:
     """An iterate that has yet to take a step."""
     return Iterate(values, flag(Status.RUNNING), jnp.int32(0), jnp.array(jnp.inf, dtype))
+
+
+def as_only_run(start: Iterate) -> Iterate:
+    """The stack of one run."""
+    return jax.tree.map(lambda leaf: leaf[None], start)
 
 
 def _advance_one(task: Task, item: tuple[Array, Runs, Array]) -> Runs:

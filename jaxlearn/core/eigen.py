@@ -94,12 +94,17 @@ def leading_eigenpairs(
 
 
 class Axes(NamedTuple):
-    """Principal axes. The variances along them, and their `total`, divide by the total weight."""
+    """Principal axes. The variances along them, and the `rest`, divide by the total weight."""
 
     mean: Float[Array, " d"]
     directions: Float[Array, "k d"]
     variances: Float[Array, " k"]
-    total: Float[Array, ""]
+    rest: Float[Array, ""]
+
+    @property
+    def total(self) -> Float[Array, ""]:
+        """The variance along all axes."""
+        return jnp.sum(self.variances) + self.rest
 
 
 def principal_axes(
@@ -142,5 +147,6 @@ def principal_axes(
             matmul(scaled.T, vectors) * (real * lax.rsqrt(jnp.where(real, variances, 1)))[None]
         )
         vectors *= orienting_signs(vectors)[None]
+    rest = jnp.maximum(total - jnp.sum(variances), 0) * (count < min(n, d))
     spare = (0, count - len(variances))
-    return Axes(mean, jnp.pad(vectors.T, (spare, (0, 0))), jnp.pad(variances, spare), total)
+    return Axes(mean, jnp.pad(vectors.T, (spare, (0, 0))), jnp.pad(variances, spare), rest)

@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxlearn.core.data import Data
-from jaxlearn.core.driver import Iterate, Runs
+from jaxlearn.core.driver import Iterate, Runs, as_only_run
 from jaxlearn.core.eigen import principal_axes
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.implicit import known_value, offsets_at_root
@@ -23,7 +23,7 @@ from jaxlearn.maps.map_learner import MapLearner, principal_sheet, units_in
 from jaxlearn.maps.map_model import winners_of
 from jaxlearn.maps.mappings import Goal, Mapping, Network, Radial, latent_points
 from jaxlearn.solvers.majorisation import Majorisation
-from jaxlearn.solvers.minimisation import Minimiser, Stopping, choose, only_standing
+from jaxlearn.solvers.minimisation import Minimiser, Stopping, choose
 from jaxlearn.solvers.spheres import work_per_pass
 
 # The likelihood has no maximum if the map can pass through every row.
@@ -181,10 +181,10 @@ class GTM(MapLearner[GTMModel], Minimiser[GTMModel]):
             weights = task.mapping.improve(warm.weights, task.aim_at(units_in(task.frame, warm), 0))
             log_variance = warm.log_variance + 2 * jnp.log(warm.frame.unit / task.frame.unit)
             point = choose(warm.info.failed, point, _Estimate(weights, log_variance))
-        return jax.tree.map(lambda leaf: leaf[None], task.start(point))
+        return as_only_run(task.start(point))
 
     def _finish(self, task: _EM, runs: Runs) -> GTMModel:
-        found, fixed = only_standing(runs), lax.stop_gradient(task)
+        found, fixed = runs.only.values, lax.stop_gradient(task)
         inputs = (task, found.point, fixed.expect(found.point)[2])
         zeros = jax.tree.map(jnp.zeros_like, found.point)
         offsets = offsets_at_root(_residual, zeros, inputs, runs.info.converged)

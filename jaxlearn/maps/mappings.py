@@ -10,7 +10,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from jaxlearn.core.batching import one_by_one_on_cpu
-from jaxlearn.core.distances import matmul, summed_differences
+from jaxlearn.core.distances import matmul, summed_differences, with_ones
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.partitioned import Partitioned
 from jaxlearn.maps.grid import Grid
@@ -52,7 +52,7 @@ class Radial(Module):
         centres = jnp.asarray(latent_points(self.shape), latent.dtype)
         reach = self.width * 2 / max(max(self.shape) - 1, 1)
         bells = jnp.exp(summed_differences(latent, centres, 2) / (-2 * reach * reach))
-        return jnp.pad(bells, ((0, 0), (0, 1)), constant_values=1)
+        return with_ones(bells)
 
     def _whitening(self, goal: Goal) -> Float[Array, "m m"]:
         """The inverse factor of the normal equations. Adding their rounding stops overshoots."""

@@ -1,11 +1,13 @@
 """Metric multidimensional scaling and Sammon's mapping."""
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Int
 
+from jaxlearn.core.data import Data
+from jaxlearn.core.keys import Key
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     Setting,
@@ -25,7 +27,8 @@ class MDS(StressLearner):
     Args:
         n_components: The number of coordinates.
         metric: δ: a distance by name, "precomputed", or a function of two rows.
-        pair_weights: p, an n×n matrix. Give an unknown distance any value, and weight 0.
+        pair_weights: p, an n×n matrix. An unknown distance has weight 0 and any value, or is NaN.
+            Then `transform` takes NaN for unknown too.
         init: "classical_mds", "random", which needs a key, or the points to start from.
         n_init: How many random starts to draw. The least stress wins.
         n_clusters: If given, only this many k-means centres are mapped together, and the rows are
@@ -61,14 +64,28 @@ class MDS(StressLearner):
         self.init_, self.n_init, self.n_clusters = init, n_init, n_clusters
         self.max_iter, self.eps = max_iter, eps
 
-    def _terms(self, n: int) -> tuple[Setting, Array | None, bool]:
-        pairs = self.pair_weights
+    @property
+    def _takes_gaps(self) -> bool:
+        return self._is_precomputed and self.pair_weights is not None
+
+    def _admit(self, data: Data, key: Key) -> tuple[Self, Data, Int[Array, ""]]:
+        pairs, n = self.pair_weights, len(data.X)
         if pairs is not None and (self.n_clusters is not None or jnp.shape(pairs) != (n, n)):
             raise ValueError(
-                f"pair_weights must have a row and a column for each row of X, and cannot go with "
+                "pair_weights must have a row and a column for each row of X, and cannot go with "
                 f"n_clusters; got shape {jnp.shape(pairs)}."
             )
-        return self.eps, None if pairs is None else (pairs + pairs.T) / 2, False
+        if not self._takes_gaps or data.X.shape != (n, n):
+            return super()._admit(data, key)
+        known = ~jnp.isnan(data.X + data.X.T) & (pairs + pairs.T != 0)
+        learner = self.replace(pair_weights=pairs * known)
+        return super(MDS, learner)._admit(data.replace(X=jnp.where(known, data.X, 0)), key)
+
+    def _terms(self) -> tuple[Setting, Array | None, bool]:
+        pairs = self.pair_weights
+        if pairs is None:
+            return self.eps, None, False
+        return self.eps, jnp.where(jnp.eye(len(pairs), dtype=bool), 0, pairs + pairs.T) / 2, False
 
 
 class Sammon(StressLearner):
@@ -118,5 +135,5 @@ class Sammon(StressLearner):
         self.n_components, self.metric, self.init_ = n_components, metric, init
         self.n_init, self.n_clusters, self.max_iter, self.tol = n_init, n_clusters, max_iter, tol
 
-    def _terms(self, n: int) -> tuple[Setting, None, bool]:
+    def _terms(self) -> tuple[Setting, None, bool]:
         return self.tol, None, True

@@ -34,7 +34,13 @@ class Anchors(Module):
         """The positions of embedded `rows`, when the anchors lie at these `points`."""
 
         def in_block(distances: Array) -> Array:
-            springs = Springs(points, distances.T / self.unit, None, self.relative)
+            lengths, known = distances.T, None
+            if self.has_strengths:
+                lengths, known = (
+                    jnp.nan_to_num(lengths),
+                    (~jnp.isnan(lengths)).astype(lengths.dtype),
+                )
+            springs = Springs(points, lengths / self.unit, known, self.relative)
             return place(springs, self.weight / jnp.sum(self.weight), self.has_strengths)
 
         return metric.reduce(in_block, rows, self.targets) * self.unit

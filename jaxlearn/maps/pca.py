@@ -13,7 +13,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.distances import inner_products, matmul, safe_sqrt
 from jaxlearn.core.eigen import Axes, principal_axes
 from jaxlearn.core.float64 import in_float64, rounded
-from jaxlearn.core.frame import Frame
+from jaxlearn.core.frame import Frame, column_ranges
 from jaxlearn.core.inputs import as_matrix
 from jaxlearn.core.keys import Key
 from jaxlearn.core.model import OpenModel, TransformerModel
@@ -26,7 +26,7 @@ _FAINT = 1e-3
 
 
 def accurate_axes(X: Float[Array, "n d"], weight: Array, count: int, frame: Frame) -> Axes:
-    """`principal_axes`, in float64 where the last is faint or likely to be."""
+    """`principal_axes`, in float64 where the last or the rest is faint, or likely to be."""
 
     def plainly(X: Array, weight: Array, frame: Frame) -> Axes:
         return principal_axes(X, weight, count, frame)
@@ -39,8 +39,15 @@ def accurate_axes(X: Float[Array, "n d"], weight: Array, count: int, frame: Fram
     if 2 * count > min(X.shape):
         return widely(X, weight, frame)
     axes = plainly(X, weight, frame)
-    faint = in_any_member(lax.stop_gradient(axes.variances[-1] < _FAINT * axes.variances[0]))
+    least = jnp.minimum(axes.variances[-1], axes.rest)
+    faint = in_any_member(lax.stop_gradient(least < _FAINT * axes.variances[0]))
     return lax.cond(faint, widely, lambda *_: axes, X, weight, frame)
+
+
+def _rounding(data: Data, axes: Axes) -> Float[Array, " k"]:
+    """The most spread that the rows' own rounding gives to each axis."""
+    peaks = jnp.max(jnp.abs(jnp.stack(column_ranges(data.X, data.weight))), axis=0)
+    return jnp.finfo(peaks.dtype).eps * matmul(jnp.abs(axes.directions), peaks)
 
 
 class PCAModel(OpenModel, TransformerModel):
@@ -127,17 +134,14 @@ class PCA(Transformer[PCAModel]):
         axes = accurate_axes(data.X, data.weight, count, frame)
         unbiasing = total / sample_divisor(data.weight)
         spreads = safe_sqrt(axes.variances * unbiasing) * frame.unit
-        rest = jnp.maximum(axes.total - jnp.sum(axes.variances), 0) * (count < most)
-        # The rows' own rounding gives this much variance to an axis that has none.
-        real = axes.variances > jnp.square(4 * jnp.finfo(data.X.dtype).eps) * axes.total
         return PCAModel(
             axes.directions,
             spreads * spreads,
             axes.variances / jnp.where(axes.total > 0, axes.total, 1),
             safe_sqrt(axes.variances * total) * frame.unit,
-            rest * unbiasing * frame.unit * frame.unit / max(most - count, 1),
+            axes.rest * unbiasing * frame.unit * frame.unit / max(most - count, 1),
             frame.origin,
             axes.mean * frame.unit,
-            spreads * real if self.whiten else jnp.ones_like(spreads),
+            spreads * (spreads > _rounding(data, axes)) if self.whiten else jnp.ones_like(spreads),
             info=closed_form(axes.directions, spreads * spreads),
         )

@@ -4,22 +4,24 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.data import Data
-from jaxlearn.core.driver import Iterate, Runs
+from jaxlearn.core.distances import matmul
+from jaxlearn.core.driver import Iterate, Runs, as_only_run
 from jaxlearn.core.eigen import principal_axes
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.implicit import offsets_at_root
 from jaxlearn.core.keys import Key
+from jaxlearn.core.learner import fit_traced
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     POSITIVE,
     Setting,
+    cast_floats,
     frozen,
     require_count,
     setting,
@@ -29,9 +31,9 @@ from jaxlearn.maps.grid import Grid
 from jaxlearn.maps.map_learner import NeighbourhoodLearner, principal_sheet, units_in
 from jaxlearn.maps.map_model import MapModel
 from jaxlearn.maps.soft_layer import SoftSOMLayer, mean_positions, neighbourhood_totals, smoothed
-from jaxlearn.maps.som import INERTIA
+from jaxlearn.maps.som import INERTIA, SOM
 from jaxlearn.solvers.majorisation import Majorisation
-from jaxlearn.solvers.minimisation import Minimiser, Stopping, only_standing
+from jaxlearn.solvers.minimisation import Minimiser, Stopping
 from jaxlearn.solvers.spheres import Spheres, work_per_pass
 
 
@@ -163,8 +165,9 @@ class SoftSOM(NeighbourhoodLearner[SoftSOMModel], Minimiser[SoftSOMModel]):
         sigma: The final width of the neighbourhood.
         initial_sigma: The first. The default is a quarter of the longer side.
         temperature: The final T. While it is annealed, T is in proportion to σ². The default is
-            three times the variance on the first two principal axes, over (the longer side + 1)².
-            Above about twice the variance on the first, all units fall together.
+            three times the variance on the first two principal axes over (the longer side + 1)²,
+            or if that is less, the typical squared gap between the neighbours of a `SOM`. Above
+            about twice the variance on the first axis, all units fall together.
         n_anneal: The iterations of annealing. A warm start skips them.
         max_iter: The cap on all iterations.
         tol: The fit ends when the units move by this share of the spread of X.
@@ -193,12 +196,17 @@ class SoftSOM(NeighbourhoodLearner[SoftSOMModel], Minimiser[SoftSOMModel]):
         resolved = super()._resolve(data, key)
         if self.temperature is not None:
             return resolved
-        frame = Frame.standard(data.X, data.weight)
-        axes = principal_axes(frame.enter(data.X), data.weight / jnp.sum(data.weight), 2)
-        share = jnp.where(axes.total > 0, jnp.sum(axes.variances), 1)
-        return resolved.replace(
-            temperature=3 * share * jnp.square(frame.unit / (max(self.shape) + 1))
+        frame, share = Frame.standard(data.X, data.weight), data.weight / jnp.sum(data.weight)
+        axes = principal_axes(frame.enter(data.X), share, 2)
+        even = (
+            3 * jnp.where(axes.total > 0, jnp.sum(axes.variances), 1) / (max(self.shape) + 1) ** 2
         )
+        # Outliers and the gaps between clusters add to the variance, but not to a typical spacing.
+        som = SOM(self.shape, topology=self.topology, toroidal=self.toroidal, max_iter=10)
+        som = fit_traced(cast_floats(som, data.X.dtype), Data(data.X, None, data.weight), None)
+        gaps = som.u_matrix().ravel()[som.labels] / frame.unit
+        local = jnp.exp(matmul(share, jnp.log(jnp.square(gaps) + 1e-6 * even)))
+        return resolved.replace(temperature=jnp.minimum(even, local) * jnp.square(frame.unit))
 
     def _task(self, data: Data) -> _AnnealedEM:
         frame = Frame.standard(data.X, data.weight)
@@ -218,10 +226,10 @@ class SoftSOM(NeighbourhoodLearner[SoftSOMModel], Minimiser[SoftSOMModel]):
         if warm is not None:
             units = jnp.where(warm.info.failed, units, units_in(task.frame, warm))
             wait *= warm.info.failed
-        return jax.tree.map(lambda leaf: leaf[None], task.start(units, wait))
+        return as_only_run(task.start(units, wait))
 
     def _finish(self, task: _AnnealedEM, runs: Runs) -> SoftSOMModel:
-        found, fixed = only_standing(runs), lax.stop_gradient(task)
+        found, fixed = runs.only.values, lax.stop_gradient(task)
         inputs = (task, found.point, fixed.expect(found.point)[1])
         offsets = offsets_at_root(
             _residual, jnp.zeros_like(found.point), inputs, runs.info.converged

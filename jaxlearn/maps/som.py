@@ -9,7 +9,8 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.data import Data
-from jaxlearn.core.driver import Iterate, Runs, running
+from jaxlearn.core.distances import with_ones
+from jaxlearn.core.driver import Iterate, Runs, as_only_run, running
 from jaxlearn.core.eigen import principal_axes
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.implicit import known_value
@@ -57,7 +58,7 @@ class _Sheet(Module):
 
 
 def _sums_by_winner(codebook: Codebook, rows: Array, weight: Array) -> Float[Array, "k d+1"]:
-    weighted = jnp.concatenate([rows * weight[:, None], weight[:, None]], axis=1)
+    weighted = with_ones(rows) * weight[:, None]
     return jax.ops.segment_sum(weighted, codebook.nearest(rows), len(codebook.centres))
 
 
@@ -85,7 +86,7 @@ class _Batch(Module):
     def start(self, drawn: Array | None, warm: tuple[Array, Array] | None, _: Key) -> Iterate:
         first = self.sheet.cold_units(drawn)
         first = first if warm is None else jnp.where(warm[1], warm[0], first)
-        return jax.tree.map(lambda leaf: leaf[None], running(_Units(first, first), first.dtype))
+        return as_only_run(running(_Units(first, first), first.dtype))
 
     def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
         units = _Units(self._update(now.values.now, now.n_iter), now.values.now)
@@ -93,7 +94,7 @@ class _Batch(Module):
         return Iterate(units, status, now.n_iter + 1, relative_move(units.before, units.now))
 
     def learnt(self, runs: Runs) -> Float[Array, "k d"]:
-        units, count = jax.tree.map(lambda leaf: leaf[0], (runs.now.values, runs.now.n_iter))
+        units, count = runs.only.values, runs.only.n_iter
         return known_value(
             lambda own: _Batch._update(*own), units.now, (self, units.before, count - 1)
         )

@@ -121,7 +121,12 @@ def place(springs: Springs, weight: Float[Array, " m"], bound_to_anchors: bool) 
     A point at distance 0 from an anchor lies on it. If it is `bound_to_anchors`, it has that
     anchor's derivative, and else that of a minimum.
     """
-    lengths = jnp.where(weight[:, None] > 0, lax.stop_gradient(springs.lengths), jnp.inf)
+    known = (
+        weight[:, None] > 0
+        if springs.strengths is None
+        else weight[:, None] * springs.strengths > 0
+    )
+    lengths = jnp.where(known, lax.stop_gradient(springs.lengths), jnp.inf)
     start, apart = springs.anchors[first_minimum(lengths, 0)].T, jnp.min(lengths, axis=0) > 0
 
     def solve(points: Array, inputs: tuple[Springs, Array], right: Array) -> Array:

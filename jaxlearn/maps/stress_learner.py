@@ -21,6 +21,7 @@ from jaxlearn.core.module import (
     REAL,
     Keyword,
     Setting,
+    cast_floats,
     require_count,
     setting,
     static,
@@ -31,7 +32,7 @@ from jaxlearn.maps.classical import Embedder, classical_scaling, scaled_distance
 from jaxlearn.maps.mds_model import Anchors, MDSModel
 from jaxlearn.maps.smacof import Smacof
 from jaxlearn.solvers.lloyd import partition_rows
-from jaxlearn.solvers.minimisation import Minimiser, Stopping, only_standing
+from jaxlearn.solvers.minimisation import Minimiser, Stopping
 from jaxlearn.solvers.points import Points
 
 _STARTS = {"classical_mds": "classical_mds", "random": "random"}
@@ -39,10 +40,11 @@ _LEAPS = 3
 
 
 class _Task(Smacof):
-    """After clustering it also holds the embedded `rows`, and which are `present`."""
+    """`strength` is the pairs' mean weight. After clustering, `rows` are all the embedded rows."""
 
     _: KW_ONLY
     metric: Metric
+    strength: Float[Array, ""]
     anchors: Anchors
     rows: Float[Array, "rows d"] | None
     present: Array
@@ -69,7 +71,7 @@ class StressLearner(Embedder[MDSModel], Minimiser[MDSModel]):
         return isinstance(self.init_, Keyword) and self.init_ == "random"
 
     @abc.abstractmethod
-    def _terms(self, n: int) -> tuple[Setting, Float[Array, "n n"] | None, bool]:
+    def _terms(self) -> tuple[Setting, Float[Array, "n n"] | None, bool]:
         """The tolerance, any weights of the pairs, and whether errors are relative."""
 
     def _admit(self, data: Data, key: Key) -> tuple[Self, Data, Int[Array, ""]]:
@@ -92,20 +94,25 @@ class StressLearner(Embedder[MDSModel], Minimiser[MDSModel]):
             weight = sum_by_group(data.weight, data.y, self.n_clusters)
             sums = sum_by_group(rows * data.weight[:, None], data.y, self.n_clusters)
             mapped = sums / jnp.where(weight > 0, weight, 1)[:, None]
-        tol, strengths, relative = self._terms(len(mapped))
+        tol, strengths, relative = self._terms()
         lengths, unit = scaled_distances(metric, mapped, weight)
-        inputs = (lengths, weight / jnp.sum(weight), strengths)
+        share, strength = weight / jnp.sum(weight), jnp.ones_like(unit)
+        if strengths is not None:
+            strength = lax.stop_gradient(matmul(matmul(share, strengths), share))
+            strengths = strengths / jnp.where(strength > 0, strength, 1)
+        inputs = (lengths, share, strengths)
         return _Task(
             *inputs,
             relative,
             metric=metric,
+            strength=strength,
             anchors=Anchors(metric.targets(mapped), weight, unit, relative, strengths is not None),
             rows=None if self.n_clusters is None else rows,
             present=data.weight > 0,
             stopping=Stopping.of(tol, self.max_iter, inputs),
         ).factored()
 
-    def _warm(self, model: MDSModel, data: Data) -> tuple[Array, Array]:
+    def _warm(self, model: MDSModel, data: Data) -> MDSModel:
         shape = (self.n_clusters or len(data.X), data.X.shape[1], self.n_components)
         require_earlier(
             model,
@@ -113,7 +120,7 @@ class StressLearner(Embedder[MDSModel], Minimiser[MDSModel]):
             lambda own: (len(own.points), own.n_features_in, own.points.shape[1]),
             shape,
         )
-        return (model.points * model.anchors.unit).astype(data.X.dtype), ~model.info.failed
+        return cast_floats(model, data.X.dtype)
 
     def _cold_points(self, task: _Task, key: Key) -> Float[Array, "runs n k"]:
         anchors, lengths, shape = task.anchors, task.lengths, (len(task.share), self.n_components)
@@ -138,28 +145,33 @@ class StressLearner(Embedder[MDSModel], Minimiser[MDSModel]):
         if warm is None:
             points, leaps = self._cold_points(task, key), _LEAPS
         else:
-            earlier, can_start_cold = (
-                warm[0][None] / task.anchors.unit,
-                key is not None or not self._draws_start,
-            )
+            earlier, usable = warm.embedding, ~warm.info.failed
+            if (
+                self.n_clusters is not None and task.metric.frame is not None
+            ):  # The centres are new.
+                earlier = warm._transform(task.metric.frame.leave(task.anchors.targets))
+            can_start_cold = key is not None or not self._draws_start
             points = warm_or_cold(
-                warm[1], earlier, lambda: self._cold_points(task, key)[:1], can_start_cold
+                usable,
+                earlier[None] / task.anchors.unit,
+                lambda: self._cold_points(task, key)[:1],
+                can_start_cold,
             )
-            leaps = _LEAPS * ~warm[1]
+            leaps = _LEAPS * ~usable
         return jax.vmap(lambda own: task.start(own - matmul(task.share, own)[None], leaps=leaps))(
             points
         )
 
     def _finish(self, task: _Task, runs: Runs) -> MDSModel:
         runs = runs.best(runs.now.values.objective)
-        found, anchors = only_standing(runs), task.anchors
+        found, anchors = runs.only.values, task.anchors
         points = task.at_minimum(found.point, runs.info.converged)
         mean = known_value(lambda own: own[0].forces(own[1])[0], found.objective, (task, points))
         if task.relative:
             scale = matmul(matmul(task.share, task.lengths), task.share)
             scale = 1 / jnp.where(scale > 0, scale, 1)
         else:
-            scale = jnp.square(jnp.sum(anchors.weight) * anchors.unit) / 2
+            scale = task.strength * jnp.square(jnp.sum(anchors.weight) * anchors.unit) / 2
         embedding = (
             points * anchors.unit
             if task.rows is None

@@ -64,8 +64,9 @@ def shepard(
     if metric.name == "precomputed" and len(rows) != rows.shape[1]:
         raise ValueError(f"X must be the square matrix of distances; got shape {rows.shape}.")
     chosen = np.linspace(0, len(rows) - 1, min(len(rows), max_rows)).astype(int)
-    points, embedded = np.asarray(model.transform(rows[chosen])), metric.embed(rows[chosen])
-    targets = jnp.asarray(chosen) if metric.name == "precomputed" else embedded
+    embedded, is_matrix = metric.embed(rows[chosen]), metric.name == "precomputed"
+    points = np.asarray(model.embedding[chosen] if is_matrix else model.transform(rows[chosen]))
+    targets = jnp.asarray(chosen) if is_matrix else embedded
     pairs = np.triu_indices(len(chosen), 1)
     given = np.asarray(metric.between(embedded, targets))[pairs]
     found = np.linalg.norm(points[pairs[0]] - points[pairs[1]], axis=1)

@@ -89,7 +89,7 @@ def component_planes(model: MapModel, features: Any = None, *, axes: Any = None)
         names
         if features is None
         else [features]
-        if isinstance(features, str | int)
+        if isinstance(features, str | int | np.integer)
         else list(features)
     )
     if unknown := [own for own in features if own not in names and own not in range(len(names))]:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
-from jaxlearn.core.driver import Iterate, Runs
+from jaxlearn.core.driver import Iterate, Runs, as_only_run
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.implicit import offsets_at_root
 from jaxlearn.core.keys import Key
@@ -27,7 +27,7 @@ from jaxlearn.prototypes.nearest_prototype import (
     spacing_of,
     squared_distances,
 )
-from jaxlearn.solvers.minimisation import Minimiser, Stopping, only_standing
+from jaxlearn.solvers.minimisation import Minimiser, Stopping
 from jaxlearn.solvers.quasi_newton import QuasiNewton
 
 # The power of the mean that stands for a minimum, and what keeps a distance off 0.
@@ -178,10 +178,10 @@ class GLVQ(PrototypeLearner, Minimiser[PrototypeModel]):
             units = task.frame.enter(warm.prototypes) / task.scale[None]
             earlier = task.pack(units, warm.omega if same_kind else omega)
             point = jnp.where(warm._covers(task.present), earlier, point)
-        return jax.tree.map(lambda leaf: leaf[None], task.start(point))
+        return as_only_run(task.start(point))
 
     def _finish(self, task: _Margins, runs: Runs) -> PrototypeModel:
-        point = only_standing(runs).point
+        point = runs.only.values.point
         point += offsets_at_root(
             _residual, jnp.zeros_like(point), (task, point), runs.info.converged
         )

@@ -1,12 +1,14 @@
 """Kohonen's learning vector quantisation."""
 
 from dataclasses import KW_ONLY
+from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.data import Data
+from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.keys import Key, require_key, subkey
@@ -48,6 +50,23 @@ class _Rule(Passes):
     def items(self, number: Array) -> tuple[Array, Array, Array]:
         return self.data.X, self.data.y, as_repeats(self.data.weight)
 
+    def _errors(self, units: Array) -> Float[Array, ""]:
+        """The weight of the rows that these prototypes classify wrongly."""
+        model = self.model(units, None)
+        wrong = model._predict_index(self.frame.leave(self.data.X)) != self.data.y
+        return matmul(self.data.weight, wrong.astype(units.dtype))
+
+    def model(self, units: Array, info: Any) -> PrototypeModel:
+        scale = jnp.ones_like(self.frame.origin)
+        return PrototypeModel(units, None, self.frame, scale, self.present, info=info)
+
+    def epoch(self, units: Array, number: Array, key: Key) -> Array:
+        new = super().epoch(units, number, key)
+        if self.variant == "lvq1":
+            return new
+        before, after = lax.map(self._errors, lax.stop_gradient(jnp.stack([units, new])))
+        return jnp.where(after <= before, new, units)
+
     def learn(self, units: Array, item: tuple[Array, Array, Array], number: Array) -> Array:
         row, label, repeats = item
         away, places = row[None] - units, lax.iota(jnp.int32, len(units))
@@ -82,7 +101,8 @@ class LVQ(PrototypeLearner):
 
     LVQ1 moves the nearest prototype. LVQ2.1 moves the nearest two, if just one has the row's class
     and the row lies in a window between them. LVQ3 also pulls both by εη if both have its class.
-    The rules minimise nothing, and LVQ2.1 drifts apart if it runs for long; `GLVQ` does neither.
+    Those two rules can drive the prototypes apart without end, so a pass of theirs that adds to the
+    training errors is taken back.
 
     A row of weight w is presented w times at once, or until the rule would stop applying. The
     gradient follows every update with the winners held fixed, so it is 0 in the `window`.
@@ -142,7 +162,4 @@ class LVQ(PrototypeLearner):
         return task.start(groups, earlier, require_key(key, self) if self.shuffle else None)
 
     def _finish(self, task: _Rule, runs: Runs) -> PrototypeModel:
-        scale = jnp.ones_like(task.frame.origin)
-        return PrototypeModel(
-            task.learnt(runs), None, task.frame, scale, task.present, info=runs.info
-        )
+        return task.model(task.learnt(runs), runs.info)

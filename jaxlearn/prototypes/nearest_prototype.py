@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.clusterer import require_earlier
 from jaxlearn.core.data import Data
-from jaxlearn.core.distances import matmul
+from jaxlearn.core.distances import matmul, with_ones
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.keys import Key, require_key
@@ -108,7 +108,7 @@ def _contrasts(costs: Float[Array, "classes n"], present: Bool[Array, " classes"
 
 def first_prototypes(data: Data, groups: Int[Array, " n"], count: int) -> Float[Array, "k d"]:
     """The mean of each of a class's `count` groups of rows. An empty group takes the class's."""
-    weighted = jnp.concatenate([data.X * data.weight[:, None], data.weight[:, None]], axis=1)
+    weighted = with_ones(data.X) * data.weight[:, None]
     sums = sum_by_group(weighted, data.y * count + groups, data.n_classes * count)
     sums = sums.reshape(data.n_classes, count, -1)
     sums = jnp.where(sums[..., -1:] > 0, sums, jnp.sum(sums, axis=1, keepdims=True))

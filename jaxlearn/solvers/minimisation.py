@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from jaxlearn.core.driver import WORK_PER_STEP, Iterate, Runs, repeat, running
+from jaxlearn.core.driver import WORK_PER_STEP, Iterate, repeat, running
 from jaxlearn.core.implicit import being_differentiated
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.learner import Fitted
@@ -122,11 +122,6 @@ class Minimisation(Module):
         record = new.record.at[now.n_iter].set(new.objective, mode="drop")
         status = flag(Status.RUNNING, (distance >= self.stopping.tol) & (distance > 0))
         return Iterate(new._replace(record=record), status, now.n_iter + counts, distance)
-
-
-def only_standing(runs: Runs) -> Standing:
-    """That of the one run."""
-    return jax.tree.map(lambda leaf: leaf[0], runs.now.values)
 
 
 class Minimiser(IterativeLearner[Fitted]):

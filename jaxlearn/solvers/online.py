@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxlearn.core.blocks import fold_blocks, n_rows, pad_rows, round_up, take
-from jaxlearn.core.driver import Iterate, Runs, running
+from jaxlearn.core.driver import Iterate, Runs, as_only_run, running
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.keys import Key
 from jaxlearn.core.module import Module, static
@@ -74,7 +74,7 @@ class Passes(Module):
         earlier, is_warm = warm or (cold, jnp.bool(False))
         first = jnp.where(is_warm, earlier, cold)
         units = _Units(first, first, drawn, is_warm, key)
-        return jax.tree.map(lambda leaf: leaf[None], running(units, first.dtype))
+        return as_only_run(running(units, first.dtype))
 
     def epoch(self, units: Array, number: Int[Array, ""], key: Key) -> Array:
         """One pass. In blocks, so that reverse mode stores the units about 2√n times."""
@@ -98,7 +98,7 @@ class Passes(Module):
 
     def learnt(self, runs: Runs) -> Float[Array, "k d"]:
         """The units of the run, with the derivative of every update."""
-        found, count = jax.tree.map(lambda leaf: leaf[0], (runs.now.values, runs.now.n_iter))
+        found, count = runs.only.values, runs.only.n_iter
         return known_value(_replay, found.now, (self, found, count))
 
 

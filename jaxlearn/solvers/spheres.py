@@ -7,7 +7,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.batching import in_any_member
-from jaxlearn.core.distances import inner_products, matmul, summed_differences
+from jaxlearn.core.distances import inner_products, matmul, summed_differences, with_ones
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.nearest import NARROW, first_minimum
 from jaxlearn.core.sums import sum_blocks
@@ -36,15 +36,11 @@ class Moments(NamedTuple):
     sums: Float[Array, "k d"]
 
 
-def _with_ones(rows: Array) -> Array:
-    return jnp.pad(rows, ((0, 0), (0, 1)), constant_values=1)
-
-
 def _by_product(inputs: tuple[Array, Array, Array]) -> tuple[Array, Array]:
     rows, centres, bias = inputs
     offsets = jnp.sum(centres * centres, axis=1) + bias
     columns = jnp.concatenate([-2 * centres, offsets[:, None]], axis=1)
-    return inner_products(_with_ones(rows), columns), jnp.sum(rows * rows, axis=1)
+    return inner_products(with_ones(rows), columns), jnp.sum(rows * rows, axis=1)
 
 
 def _by_differences(inputs: tuple[Array, Array, Array]) -> tuple[Array, Array]:
@@ -104,7 +100,7 @@ class Spheres(NamedTuple):
 
     def _block_moments(self, rows: Array, weight: Array) -> Moments:
         odds, total, energies, costs = self._odds(rows)
-        sums = matmul((_with_ones(rows) * (weight / total)[:, None]).T, odds).T
+        sums = matmul((with_ones(rows) * (weight / total)[:, None]).T, odds).T
         return Moments(matmul(weight, energies), matmul(weight, costs), sums[:, -1], sums[:, :-1])
 
     def moments(self, rows: Float[Array, "n d"], weight: Float[Array, " n"]) -> Moments:

@@ -110,3 +110,23 @@ def test_equal_rows_and_two_rows():
     for learner in (jl.MDS(), jl.Sammon()):
         assert_close(learner.fit_transform(np.ones((2, 3))), np.zeros((2, 2)))
         assert_close(pdist(learner.fit_transform([[0, 0, 0], [1, 2, 2]])), [3], 1e-5)
+
+
+@pytest.mark.parametrize(("fill", "scale"), [(1e9, 1.0), (-1, 1e-8), (np.nan, 1e8)])
+def test_neither_an_unknown_distance_nor_the_scale_of_the_weights_matters(fill, scale):
+    known = squareform(np.random.default_rng(0).uniform(size=1770) < 0.7) | np.eye(60, dtype=bool)
+    lengths = cdist(X, X)
+    expected = jl.MDS(metric="precomputed", pair_weights=known).fit(lengths * known)
+    model = jl.MDS(metric="precomputed", pair_weights=scale * known).fit(
+        np.where(known, lengths, fill)
+    )
+    assert_close(model.embedding, expected.embedding, 1e-3)
+    assert_close(model.stress / scale, expected.stress, rtol=1e-4)
+    assert_close(model.transform(np.where(known, lengths + 1e-3, np.nan)), model.embedding, 0.1)
+
+
+def test_a_warm_start_places_new_centres_on_the_earlier_map():
+    rows, learner = blobs(600, 4)[0], jl.MDS(n_clusters=60)
+    cold = learner.fit(rows, key=KEY)
+    warm = learner.fit(rows[::-1], key=KEY, warm_start=cold)
+    assert warm.stresses[0] < 1.1 * warm.stress

@@ -88,3 +88,10 @@ def test_too_many_components_or_rows_are_refused():
         jl.PCA(0.95)
     with pytest.raises(ValueError, match="at most 16,384"):
         jl.ClassicalMDS(metric="cosine").fit(graded(20_000, 2))
+
+
+def test_a_huge_column_spoils_neither_whitening_nor_the_noise():
+    X = graded(500, 8, ratio=1) * [1e5, 5e4, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1]
+    assert_close(jl.PCA(whiten=True).fit_transform(X).std(axis=0, ddof=1), np.ones(8), 1e-3)
+    expected = decomposition.PCA(2, svd_solver="full").fit(X).noise_variance_
+    assert_close(jl.PCA(2).fit(X).noise_variance, expected, rtol=1e-3)

@@ -77,3 +77,10 @@ def test_a_class_without_weight_is_never_predicted(learner):
     model = learner.fit(X, y, sample_weight=y != 1, key=KEY)
     assert set(model.predict(X)) == {0, 2}
     assert np.isfinite(model.decision_function(X)).all()
+
+
+@pytest.mark.parametrize("variant", ["lvq2.1", "lvq3"])
+def test_overlapping_classes_do_not_drive_the_prototypes_apart(variant):
+    y = np.arange(2000) % 5 < 2
+    X = np.random.default_rng(0).normal(size=(2000, 10)) + 0.6 * y[:, None]
+    assert np.mean(jl.LVQ(variant=variant).fit(X, y, key=KEY).predict(X) == y) > 0.8
