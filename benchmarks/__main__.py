@@ -5,7 +5,7 @@ import sys
 
 import jax
 
-from benchmarks import clustering, maps, prototypes, selection, svm, version_space
+from benchmarks import clustering, maps, prototypes, selection, svm, trees, version_space
 from benchmarks.harness import measure, print_table
 
 FAMILIES = {
@@ -15,6 +15,7 @@ FAMILIES = {
     "clustering": clustering,
     "maps": maps,
     "prototypes": prototypes,
+    "trees": trees,
 }
 
 

@@ -51,6 +51,15 @@ from jaxlearn.svm.least_squares import LSSVC, KernelRidge
 from jaxlearn.svm.one_class import OneClassModel, OneClassSVM
 from jaxlearn.svm.svc import SVC, SVCModel
 from jaxlearn.svm.svr import SVR, SVRModel
+from jaxlearn.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from jaxlearn.trees.forest import (
+    ForestClassifierModel,
+    ForestRegressorModel,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from jaxlearn.trees.tree import Tree
+from jaxlearn.trees.tree_model import TreeClassifierModel, TreeRegressorModel
 from jaxlearn.version_space.analytic_center import AnalyticCenterMachine
 from jaxlearn.version_space.balancing_board import BalancingBoardMachine
 from jaxlearn.version_space.billiard import BilliardBayesPointMachine, BilliardModel
@@ -89,10 +98,14 @@ __all__ = [
     "ClassicalMDSModel",
     "CompetitiveLearning",
     "ConvergenceWarning",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
     "DirectBayesPointMachine",
     "DirectSVM",
     "EncoderModel",
     "FitFailedWarning",
+    "ForestClassifierModel",
+    "ForestRegressorModel",
     "FuzzyART",
     "FuzzyARTMAP",
     "FuzzyARTMAPModel",
@@ -128,6 +141,8 @@ __all__ = [
     "Pipeline",
     "PipelineModel",
     "PrototypeModel",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "RobustScaler",
     "SOMModel",
     "SVCModel",
@@ -145,6 +160,9 @@ __all__ = [
     "StandardScalerModel",
     "State",
     "Status",
+    "Tree",
+    "TreeClassifierModel",
+    "TreeRegressorModel",
     "TuneResult",
     "VersionSpaceModel",
     "VotedModel",

@@ -14,6 +14,7 @@ from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.learner import Learner
 from jaxlearn.core.model import RegressorModel
 from jaxlearn.core.transformer import Transformer
+from jaxlearn.trees.learner import TreeLearner
 from tests.support import (
     problem,
 )
@@ -47,6 +48,10 @@ NOT_TRIVIAL = {
     "SOM": {"shape": (3, 4), "max_iter": 10},
     "SoftSOM": {"shape": (3, 4)},
     "GTM": {"shape": (4, 5), "basis_shape": (2, 2)},
+    "DecisionTreeClassifier": {"max_depth": 3},
+    "DecisionTreeRegressor": {"max_depth": 3},
+    "RandomForestClassifier": {"n_estimators": 5, "max_depth": 3},
+    "RandomForestRegressor": {"n_estimators": 5, "max_depth": 3},
     "PCA": {"n_components": 2},
     "LVQ": {"n_prototypes": 2, "shuffle": False},
 }
@@ -74,8 +79,10 @@ GIVE_DISTANCES = (
 CREEP = ("GaussianMixture", "SoftSOM", "GTM", "MDS", "Sammon")
 # A warm start does not lead them to the same model. Beside each is what `init` can be set to.
 GO_ON_LEARNING = {"CompetitiveLearning": "cluster_centers", "SOM": "codebook", "LVQ": None}
+TREES = [name for name, kind in LEARNERS.items() if issubclass(kind, TreeLearner)]
 # What each answers to only by jumps.
 STILL = {
+    **dict.fromkeys(TREES, ("rows",)),
     **dict.fromkeys(("OneHotEncoder", "SelectKBest", "OutlierScreen"), ("rows", "weights")),
     **dict.fromkeys(("KernelPerceptron", "SparseSVM", "MinMaxScaler", "KMedoids"), ("weights",)),
 }

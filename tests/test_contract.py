@@ -1,5 +1,6 @@
 """The twelve points of docs/contract.md, for every learner that the package exports."""
 
+import copy
 import dataclasses
 import inspect
 import re
@@ -29,6 +30,7 @@ from tests.subjects import (
     KEY,
     LEARNERS,
     STILL,
+    TREES,
     N,
     Subject,
     build,
@@ -101,7 +103,11 @@ def test_01_trainable_leaves_go_to_log_space_and_back(subject):
         paths = [
             jax.tree_util.keystr(p) for p, _ in jax.tree.leaves_with_path(jl.partition(tree)[0])
         ]
-        assert paths or (tree is learner and subject.clusters) or subject.transforms
+        assert (
+            paths
+            or (tree is learner and (subject.clusters or subject.name in TREES))
+            or subject.transforms
+        )
         assert not any(".tol" in path or ".info" in path for path in paths)
     back = jl.from_log(jl.to_log(learner))
     assert_close(jax.tree.leaves(back), jax.tree.leaves(learner), rtol=1e-6)
@@ -175,6 +181,9 @@ def test_04_weights_are_counts(subject):
     if subject.name not in FOLLOW_ORDER:
         rows = np.random.default_rng(1).permutation(rows)
     learner = subject.learner
+    if subject.name.startswith("RandomForest"):  # Its samples follow the rows' places.
+        subject = copy.copy(subject)
+        learner = subject.learner = learner.replace(bootstrap=False)
     if subject.kind is jl.LVQ:
         weight, rows = 1 * (weight > 0), np.flatnonzero(weight)
     elif (subject.name, 4) in EXCEPTIONS:
@@ -268,6 +277,7 @@ def test_07_a_plain_call_trims_spare_capacity(subject):
     X, y = subject.data(0, n=500)
     weight = np.arange(500) < 100
     learner = subject.build(1e-3)
+    learner = learner.replace(max_depth=None) if subject.name in TREES else learner
     trimmed, traced = fit(learner, X, y, weight), jax.eval_shape(fit, learner, X, y, weight)
     sizes = [sum(leaf.size for leaf in jax.tree.leaves(model)) for model in (trimmed, traced)]
     assert sizes[0] < 0.7 * sizes[1]
@@ -398,7 +408,12 @@ def test_11_lowers_for_every_platform_at_full_precision_without_the_host(subject
     assert "callback" not in text
     assert ("xf64>" in text) == ((subject.name, 11) in EXCEPTIONS)
     products = re.findall(r"stablehlo\.dot_general.*", text)
-    assert products or subject.transforms or subject.clusters or subject.name == "FuzzyARTMAP"
+    assert (
+        products
+        or subject.transforms
+        or subject.clusters
+        or subject.name in ("FuzzyARTMAP", *TREES)
+    )
     assert all("HIGHEST" in product for product in products)
 
 

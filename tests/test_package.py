@@ -15,6 +15,7 @@ LAYERS = [
     "clustering",
     "maps",
     "prototypes",
+    "trees",
     "preprocessing",
     "metrics",
     "compose",

@@ -77,6 +77,40 @@ def find_categories(values: Any, where: str, gap_is_one: bool) -> tuple[Any, ...
     return (*found, *[None] * bool(gap_is_one and missing.any()))
 
 
+def read_categories(
+    columns: list[Any], chosen: list[int], names: Names, sample_weight: Any, gap_is_one: bool
+) -> list[tuple[Any, ...]]:
+    """The categories of the `chosen` columns, in the rows that are present."""
+    present = present_rows(sample_weight, len(columns[0]))
+    present = present | ~present.any()  # The fit reports that no row has weight.
+    return [
+        find_categories(
+            columns[column] if is_traced(columns) else columns[column][present],
+            label_column("X", column, names),
+            gap_is_one,
+        )
+        for column in chosen
+    ]
+
+
+def as_columns(columns: Any) -> tuple[Any, ...] | None:
+    """The converter of a setting that lists columns."""
+    if columns is None:
+        return None
+    return (columns,) if isinstance(columns, str | int) else tuple(columns)
+
+
+def chosen_columns(wanted: tuple[Any, ...], count: int, names: Names) -> list[int]:
+    """The positions of the columns that a setting gives by name or position."""
+    known: dict[Any, int] = {name: column for column, name in enumerate(names or ())}
+    known |= {column - back: column for column in range(count) for back in (0, count)}
+    if unknown := [
+        column for column in wanted if column not in known or isinstance(column, bool | np.bool_)
+    ]:
+        raise ValueError(f"A setting names the columns {unknown}, which X does not have.")
+    return [known[column] for column in wanted]
+
+
 @dataclasses.dataclass(frozen=True)
 class Coding:
     """How to turn a table into numbers. Hashable, so it can be static.

@@ -13,6 +13,7 @@ from jaxlearn.plot.maps import (
     u_matrix,
     unit_values,
 )
+from jaxlearn.plot.trees import tree
 
 __all__ = [
     "cluster_scores",
@@ -25,6 +26,7 @@ __all__ = [
     "label_map",
     "mixture_ellipses",
     "shepard",
+    "tree",
     "u_matrix",
     "unit_values",
     "version_space",

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.core.categories import Coding, columns_of, find_categories, present_rows
+from jaxlearn.core.categories import Coding, as_columns, chosen_columns, columns_of, read_categories
 from jaxlearn.core.data import Data
 from jaxlearn.core.inputs import Names, column_names, label_column, series_values
 from jaxlearn.core.keys import Key
 from jaxlearn.core.labels import is_missing
 from jaxlearn.core.model import TransformerModel
-from jaxlearn.core.module import frozen, is_traced, require_choice, static
+from jaxlearn.core.module import frozen, require_choice, static
 from jaxlearn.core.transformer import Transformer, closed_form
 
 _MAX_OUTPUTS = 1 << 30
@@ -62,12 +62,6 @@ class EncoderModel(TransformerModel):
         )
 
 
-def _as_columns(columns: Any) -> tuple[Any, ...] | None:
-    if columns is None:
-        return None
-    return (columns,) if isinstance(columns, str | int) else tuple(columns)
-
-
 def _as_categories(categories: Any) -> tuple[tuple[Any, ...], ...] | None:
     if categories is None or (isinstance(categories, str) and categories == "auto"):
         return None
@@ -99,7 +93,7 @@ class OneHotEncoder(Transformer[EncoderModel]):
     """
 
     _: KW_ONLY
-    columns: Any = static(default=None, converter=_as_columns)
+    columns: Any = static(default=None, converter=as_columns)
     categories: Any = static(default=None, converter=_as_categories)
     handle_unknown: str = static(default="error")
 
@@ -111,29 +105,15 @@ class OneHotEncoder(Transformer[EncoderModel]):
         return True
 
     def _chosen(self, is_text: list[bool], names: Names) -> list[int]:
-        positions = range(len(is_text))
         if self.columns is None:
-            return [column for column in positions if is_text[column] or not any(is_text)]
-        known: dict[Any, int] = {name: column for column, name in enumerate(names or ())}
-        known |= {column - back: column for column in positions for back in (0, len(positions))}
-        if unknown := [column for column in self.columns if column not in known]:
-            raise ValueError(f"columns names {unknown}, which X does not have.")
-        return [known[column] for column in self.columns]
+            return [column for column, own in enumerate(is_text) if own or not any(is_text)]
+        return chosen_columns(self.columns, len(is_text), names)
 
     def _coding(self, X: Any, sample_weight: Any, imputed: bool = False) -> Coding:
         (columns, is_text), names = columns_of(X), column_names(X)
         chosen, categories = self._chosen(is_text, names), self.categories
         if categories is None:
-            present = present_rows(sample_weight, len(columns[0]))
-            present = present | ~present.any()  # The fit reports that no row has weight.
-            categories = [
-                find_categories(
-                    columns[column] if is_traced(columns) else columns[column][present],
-                    label_column("X", column, names),
-                    gap_is_one=not imputed,
-                )
-                for column in chosen
-            ]
+            categories = read_categories(columns, chosen, names, sample_weight, not imputed)
         if len(categories) != len(chosen):
             raise ValueError(
                 f"categories has {len(categories)} lists, but {len(chosen)} columns are encoded."

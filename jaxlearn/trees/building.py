@@ -1,0 +1,110 @@
+"""From rows and weights to a `Tree`: ranks once, and growth for each set of weights."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxlearn.core.data import Data
+from jaxlearn.core.float64 import in_float64, rounded
+from jaxlearn.core.keys import Key
+from jaxlearn.core.tight_loops import exact_argmin
+from jaxlearn.trees.criteria import Targets, purity
+from jaxlearn.trees.growth import Draws, Growth, Rules, losses
+from jaxlearn.trees.ranks import Ranks, category_mask, rank_columns
+from jaxlearn.trees.tree import Tree
+
+
+def _grow(
+    rules: Rules, ranks: Ranks, y: Array, weight: Array, size: Array, draws: Draws | None
+) -> tuple:
+    """In float64, because a split's score is a running sum of differences of squares."""
+    origin = 0
+    if rules.criterion == "squared_error":  # As in a `Frame`.
+        ends = (end(jnp.where(weight > 0, y, y[jnp.argmax(weight)])) for end in (jnp.min, jnp.max))
+        origin = jnp.clip(0, *ends)
+    targets = Targets.of(rules.criterion, y - origin, weight, size)
+    nodes = Growth(rules, ranks, targets, draws).grow()
+    weights = jnp.where(nodes.sums[:, 1] > 0, nodes.sums[:, 1], 1)
+    gains = nodes.best.scores - purity(rules.criterion, nodes.sums[:, 0], weights)
+    gains = jnp.where(nodes.left > 0, jnp.maximum(gains, 0), 0) / weights[0]
+    impurity = losses(rules.criterion, nodes.sums) / weights
+    found = (
+        nodes.left,
+        nodes.best.splits,
+        nodes.gaps,
+        origin + nodes.totals / weights[:, None],
+        nodes.sums[:, 1],
+        impurity,
+        gains,
+    )
+    return *(own[: rules.capacity(len(y))] for own in found), nodes.count
+
+
+def _best_first(tree: Tree, n_leaves: int) -> Tree:
+    """The subtree that always splitting the leaf with the greatest gain would give."""
+    costs = jnp.where(tree.left > 0, -tree.gain, jnp.inf)
+
+    def split(_: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        frontier, splits = now
+        node = exact_argmin(frontier)
+        real, children = frontier[node] < jnp.inf, tree.left[node] + jnp.arange(2)
+        frontier = frontier.at[children].set(jnp.where(real, costs[children], jnp.inf), mode="drop")
+        return frontier.at[node].set(jnp.inf), splits.at[node].max(real)
+
+    start = jnp.full_like(costs, jnp.inf).at[0].set(costs[0]), jnp.zeros(len(costs), bool)
+    return tree.keeping(lax.fori_loop(0, min(n_leaves - 1, len(costs)), split, start)[1])
+
+
+class Builder(NamedTuple):
+    """Screened data with its ranks, and the value of each rank."""
+
+    data: Data
+    rules: Rules
+    ranks: Ranks
+    values: Float[Array, "d n+1"]
+
+    @classmethod
+    def of(cls, data: Data, rules: Rules) -> "Builder":
+        """Sort the columns."""
+        if data.X.size >= 1 << 31:
+            raise ValueError(f"A tree takes under 2³¹ values; X has shape {data.X.shape}.")
+        return cls(
+            data, rules, *rank_columns(data.X, category_mask(data.n_categories, data.X.shape[1]))
+        )
+
+    def grow(self, weight: Float[Array, " n"], size: Float[Array, " n"], key: Key) -> Tree:
+        """The tree of rows with this `weight`, which count as `size` rows. It has no derivative."""
+        (n, d), rules = self.data.X.shape, self.rules
+        draws = None if rules.n_tried == d or key is None else Draws.of(key, d, rules.capacity(n))
+        inputs = lax.stop_gradient((rules, self.ranks, self.data.y, weight, size, draws))
+        left, splits, gaps, value, weights, impurity, gains, count = rounded(
+            in_float64(_grow, *inputs)
+        )
+        feature, lower, upper, gaps_low = splits.T
+        low, high = self.values[feature, lower], self.values[feature, upper]
+        middle = low / 2 + high / 2
+        middle = jnp.where((middle < high) | (high == jnp.inf), jnp.maximum(middle, low), low)
+        is_category = self.ranks.is_category[feature]
+        learnt = jnp.where(is_category, high == jnp.inf, gaps_low > 0)
+        larger = weights[left] > weights[left + 1]
+        gap_goes_left = jnp.where(gaps[left] + gaps[left + 1] > 0, learnt, larger)
+        threshold = jnp.where(left > 0, jnp.where(is_category, high, middle), 0)
+        tree = Tree(
+            left,
+            feature * (left > 0),
+            threshold,
+            gap_goes_left,
+            value,
+            weights,
+            impurity,
+            gains,
+            count,
+        )
+        return tree if rules.max_leaves is None else _best_first(tree, rules.max_leaves)
+
+    def attach(self, tree: Tree, weight: Float[Array, " n"]) -> Tree:
+        """Give the leaves their derivatives."""
+        X, y = self.data.X, self.data.y
+        return tree.following(X, y, weight, category_mask(self.data.n_categories, X.shape[1]))

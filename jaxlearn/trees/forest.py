@@ -1,0 +1,223 @@
+"""Random forests."""
+
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxlearn.core.blocks import bucket
+from jaxlearn.core.data import Data
+from jaxlearn.core.host import count_lanes, threads
+from jaxlearn.core.keys import Key, require_key
+from jaxlearn.core.learner import fit_traced, stamp
+from jaxlearn.core.module import frozen, is_traced, require_count, static
+from jaxlearn.core.moments import weighted_mean
+from jaxlearn.core.status import Info, Status, flag, is_failure
+from jaxlearn.solvers.bootstrap import resample
+from jaxlearn.trees.building import Builder
+from jaxlearn.trees.learner import TreeClassifier, TreeLearner, TreeRegressor, row_sizes
+from jaxlearn.trees.tree import Tree
+from jaxlearn.trees.tree_model import LeafClassifierModel, LeafModel, LeafRegressorModel
+
+
+class ForestModel(LeafModel):
+    """The mean of some trees.
+
+    Attributes:
+        nodes: The trees, stacked.
+        oob_prediction: With ``oob_score=True``, each training row's probabilities or value from
+            the trees whose samples lack it. NaN if there is none, or the row is absent.
+        oob_score: The accuracy or the R² of those.
+    """
+
+    oob_prediction: Array | None = frozen(default=None)
+    oob_score: Array | None = frozen(default=None)
+
+    def _apply(self, X: Float[Array, "n d"]) -> Int[Array, "n trees"]:
+        return lax.map(lambda tree: tree.leaves(X, self._is_category), self.nodes).T
+
+    def _values(self, X: Float[Array, "n d"]) -> Float[Array, "n columns"]:
+        centre = lax.stop_gradient(self.nodes.value[0, :1]) * isinstance(self, LeafRegressorModel)
+
+        def add(total: Array, tree: Tree) -> tuple[Array, None]:
+            return total + (tree.value[tree.leaves(X, self._is_category)] - centre), None
+
+        total = lax.scan(add, jnp.zeros((len(X), centre.shape[1]), X.dtype), self.nodes)[0]
+        return centre + total / len(self.nodes.left)
+
+    def apply(self, X: Any) -> Int[Array, "n trees"]:
+        """The number of each row's leaf in each tree."""
+        return self._answer("_apply", X)
+
+
+class ForestClassifierModel(ForestModel, LeafClassifierModel):
+    """A fitted `RandomForestClassifier`."""
+
+
+class ForestRegressorModel(ForestModel, LeafRegressorModel):
+    """A fitted `RandomForestRegressor`."""
+
+
+Grown = TypeVar("Grown", bound=ForestModel)
+
+
+class _Forest(TreeLearner[Grown]):
+    _model: ClassVar[Any]
+
+    n_estimators: int = static(default=100)
+    _: KW_ONLY
+    bootstrap: bool = static(default=True)
+    max_samples: float | None = static(default=None)
+    oob_score: bool = static(default=False)
+
+    def __check_init__(self) -> None:
+        require_count("n_estimators", self.n_estimators)
+        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
+            raise ValueError("oob_score and max_samples need bootstrap=True.")
+        if self.max_samples is not None and not self.max_samples > 0:
+            raise ValueError(
+                f"max_samples must be a positive count or share; got {self.max_samples}."
+            )
+
+    def _sample(self, weight: Array, key: Array, number: Any) -> tuple[Array, Array, Array]:
+        """The weights and the sizes of the rows of the tree with this `number`, and its key."""
+        own, key = jax.random.split(jax.random.fold_in(key, number))
+        if not self.bootstrap:
+            return weight, row_sizes(weight), key
+        share: Any = self.max_samples or 1.0
+        if not isinstance(share, float):
+            share /= jnp.maximum(jnp.sum(jnp.floor(row_sizes(weight))), 1)
+        return *resample(own, weight, share), key
+
+    def _tree(self, builder: Builder, key: Array, number: Any) -> Tree:
+        weight, size, key = self._sample(builder.data.weight, key, number)
+        return builder.attach(builder.grow(weight, size, key), weight)
+
+    def _begin(self, data: Data, fault: Int[Array, ""]) -> tuple[Builder, Grown]:
+        """What the trees share, and a model that lacks them."""
+        info = Info(flag(Status.CONVERGED), jnp.int32(self.n_estimators))
+        builder = self._builder(data.replace(weight=data.weight * ~is_failure(fault)))
+        return builder, self._model(
+            None, data.n_categories, info=info, n_features_in=data.X.shape[1]
+        )
+
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Grown:
+        (builder, model), key = self._begin(data, fault), require_key(key, self)
+        numbers = jnp.arange(self.n_estimators, dtype=jnp.int32)
+        model = model.replace(nodes=lax.map(lambda own: self._tree(builder, key, own), numbers))
+        return _with_oob(self, model, builder.data, key) if self.oob_score else model
+
+    def _run(self, data: Data, key: Key, earlier: Any = None, progress: bool = False) -> Grown:
+        """A plain call grows a tree at a time on each core, and drops its spare nodes at once."""
+        key = require_key(key, self)
+        builder, model = _prepare(self, data, key)
+        if is_traced(builder, key):
+            return fit_traced(self, data, key)
+
+        def grow(number: int) -> Tree:
+            tree = _tree(self, builder, key, np.int32(number))
+            return jax.tree.map(np.array, tree.cut_to(int(tree.node_count)))
+
+        with threads(count_lanes(model.info.status)) as submit:
+            trees = [
+                own.result() for own in [submit(grow, own) for own in range(self.n_estimators)]
+            ]
+        model = model.replace(nodes=jax.device_put(_stacked(trees)))
+        return _with_oob(self, model, builder.data, key) if self.oob_score else model
+
+
+@jax.jit
+def _prepare(learner: _Forest[Grown], data: Data, key: Array) -> tuple[Builder, Grown]:
+    learner, data, fault = learner._admit(data, key)
+    builder, model = learner._begin(data, fault)
+    return builder, stamp(model, learner, fault, data.X.shape[1])
+
+
+_tree = jax.jit(_Forest._tree)
+
+
+def _stacked(trees: list[Tree]) -> Tree:
+    size = bucket(max(len(own.left) for own in trees), 128)
+
+    def stack(*parts: np.ndarray) -> np.ndarray:
+        if not parts[0].ndim:
+            return np.stack(parts)
+        stacked = np.zeros((len(parts), size, *parts[0].shape[1:]), parts[0].dtype)
+        for place, part in zip(stacked, parts, strict=True):
+            place[: len(part)] = part
+        return stacked
+
+    return jax.tree.map(stack, *trees)
+
+
+@jax.jit
+def _with_oob(learner: _Forest[Grown], model: Grown, data: Data, key: Array) -> Grown:
+    def add(sums: tuple[Array, Array], item: tuple[Tree, Array]) -> tuple[tuple, None]:
+        tree, number = item
+        unseen = ((learner._sample(data.weight, key, number)[1] == 0) & (data.weight > 0))[:, None]
+        values = tree.value[tree.leaves(data.X, model._is_category)]
+        return (sums[0] + values * unseen, sums[1] + unseen), None
+
+    zeros = jnp.zeros((len(data.X), data.n_classes or 1), data.X.dtype)
+    numbers = jnp.arange(learner.n_estimators, dtype=jnp.int32)
+    sums, counts = lax.scan(add, (zeros, zeros[:, :1]), (model.nodes, numbers))[0]
+    means, weight = sums / jnp.maximum(counts, 1), data.weight * (counts[:, 0] > 0)
+    if data.n_classes:
+        score = weighted_mean((jnp.argmax(means, axis=1) == data.y).astype(weight.dtype), weight)
+    else:
+        errors = (jnp.square(data.y - own) for own in (means[:, 0], weighted_mean(data.y, weight)))
+        score = 1 - jnp.divide(*(weighted_mean(own, weight) for own in errors))
+    means = jnp.where(counts > 0, means, jnp.nan)
+    score = jnp.where(jnp.sum(weight) > 0, score, jnp.nan)
+    return model.replace(oob_prediction=means if data.n_classes else means[:, 0], oob_score=score)
+
+
+class RandomForestClassifier(_Forest[ForestClassifierModel], TreeClassifier[ForestClassifierModel]):
+    """The mean probabilities of full trees, each on a bootstrap sample and with random features.
+
+    It needs a key. Thresholds are exact, and categories and gaps work as for a tree. A sample holds
+    each row a Poisson number of times, so its size varies a little. The gradient is that of the
+    leaves' values, with the samples and the tests held fixed.
+
+    Args:
+        n_estimators: The number of trees.
+        bootstrap: Whether each tree gets a sample. Otherwise it gets all the rows.
+        max_samples: The mean size of a sample, as a count or a share. The default is all the rows.
+        oob_score: Whether to predict each training row from the trees that did not see it.
+        **growth: The settings of `DecisionTreeClassifier`, but for pruning. Here `max_features`
+            is "sqrt".
+
+    Example:
+        >>> X = jax.random.normal(jax.random.key(0), (200, 4))
+        >>> forest = jl.RandomForestClassifier(oob_score=True)
+        >>> model = forest.fit(X, X[:, 2] > 0, key=jax.random.key(1))
+        >>> print(model.oob_score > 0.95, model.feature_importances.argmax())
+        True 2
+
+    Breiman (2001), "Random forests".
+    """
+
+    _model: ClassVar[Any] = ForestClassifierModel
+
+    _: KW_ONLY
+    max_features: int | float | str | None = static(default="sqrt")
+
+
+class RandomForestRegressor(TreeRegressor[ForestRegressorModel], _Forest[ForestRegressorModel]):
+    """The mean of regression trees, each on a bootstrap sample.
+
+    The settings and the gradient are those of `RandomForestClassifier`, but by default each node
+    tries every feature.
+
+    Example:
+        >>> X = jnp.linspace(0, 1, 100)[:, None]
+        >>> model = jl.RandomForestRegressor().fit(X, 10 * X[:, 0], key=jax.random.key(0))
+        >>> print(model.predict([[0.5]]).round())
+        [5.]
+    """
+
+    _model: ClassVar[Any] = ForestRegressorModel

@@ -1,0 +1,120 @@
+"""What trees and forests share: their settings, and columns of categories and gaps."""
+
+import math
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxlearn.core.categories import Coding, as_columns, chosen_columns, columns_of, read_categories
+from jaxlearn.core.data import Data
+from jaxlearn.core.inputs import as_frame, as_targets, column_names
+from jaxlearn.core.learner import ANY_ROWS, Call, Classifier, Fitted, Learner, Schema
+from jaxlearn.core.module import (
+    NON_NEGATIVE,
+    Setting,
+    require_choice,
+    require_count,
+    setting,
+    static,
+)
+from jaxlearn.trees.building import Builder
+from jaxlearn.trees.growth import Rules
+
+
+def row_sizes(weight: Float[Array, " n"]) -> Float[Array, " n"]:
+    """How many rows each counts as in the limits on a node: its weight, but at least one."""
+    return jnp.where(weight > 0, jnp.maximum(weight, 1), 0)
+
+
+class TreeLearner(Learner[Fitted]):
+    """The settings of growth."""
+
+    _: KW_ONLY
+    criterion: str = static(default="gini")
+    max_depth: int | None = static(default=None)
+    min_samples_split: int | float = static(default=2)
+    min_samples_leaf: int | float = static(default=1)
+    max_features: int | float | str | None = static(default=None)
+    max_leaf_nodes: int | None = static(default=None)
+    min_impurity_decrease: Setting = setting(0.0, NON_NEGATIVE, trainable=False)
+    categorical_features: Any = static(default=None, converter=as_columns)
+
+    def __check_init__(self) -> None:
+        for name, least in (("max_depth", 1), ("max_leaf_nodes", 2)):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name), least)
+        for name, least in (("min_samples_split", 2), ("min_samples_leaf", 1), ("max_features", 1)):
+            own = getattr(self, name)
+            if name == "max_features" and isinstance(own, str | None):
+                require_choice(name, own, ("sqrt", "log2", None))
+            elif not (isinstance(own, float) and 0 < own <= 1):
+                require_count(f"{name}, unless it is a share up to 1.0,", own, least)
+
+    @property
+    def _takes_gaps(self) -> bool:
+        return True
+
+    def _coding(self, X: Any, sample_weight: Any) -> Coding | None:
+        plain = as_frame(X) is None and getattr(getattr(X, "dtype", None), "kind", "O") in "biuf"
+        if plain and not self.categorical_features:
+            return None
+        (columns, is_text), names = columns_of(X), column_names(X)
+        named = chosen_columns(self.categorical_features or (), len(columns), names)
+        chosen = sorted({*named, *(column for column, own in enumerate(is_text) if own)})
+        found = dict(
+            zip(chosen, read_categories(columns, chosen, names, sample_weight, False), strict=True)
+        )
+        return Coding(tuple(map(found.get, range(len(columns)))), False, True) if found else None
+
+    def _n_tried(self, d: int) -> int:
+        wanted = self.max_features
+        if isinstance(wanted, str):
+            return max(1, int(math.sqrt(d) if wanted == "sqrt" else math.log2(d)))
+        if isinstance(wanted, float):
+            return max(1, int(wanted * d))
+        return min(wanted or d, d)
+
+    def _builder(self, data: Data) -> Builder:
+        total = jnp.sum(row_sizes(data.weight))
+        split, leaf = (
+            (jnp.ceil(own * total) if isinstance(own, float) else jnp.full_like(total, own))
+            * (1 - 1e-6)
+            for own in (self.min_samples_split, self.min_samples_leaf)
+        )
+        rules = Rules(
+            split,
+            leaf,
+            self.min_impurity_decrease,
+            "entropy" if self.criterion == "log_loss" else self.criterion,
+            data.n_classes or 1,
+            self.max_depth,
+            self.max_leaf_nodes,
+            self._n_tried(data.X.shape[1]),
+        )
+        return Builder.of(data, rules)
+
+
+class TreeClassifier(TreeLearner[Fitted], Classifier[Fitted]):
+    """Trees of labels."""
+
+    def __check_init__(self) -> None:
+        require_choice("criterion", self.criterion, ("gini", "entropy", "log_loss"))
+
+    @property
+    def _few_rows(self) -> int:
+        return ANY_ROWS
+
+
+class TreeRegressor(TreeLearner[Fitted]):
+    """Trees of one real target."""
+
+    _: KW_ONLY
+    criterion: str = static(default="squared_error")
+
+    def __check_init__(self) -> None:
+        require_choice("criterion", self.criterion, ("squared_error",))
+
+    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
+        return Call(self, Data(X, as_targets(y, X), weight), known)
