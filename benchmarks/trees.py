@@ -1,4 +1,4 @@
-"""Trees and forests against scikit-learn, on all cores, and intelex."""
+"""Trees and their ensembles against scikit-learn, on all cores, and intelex."""
 
 import importlib.util
 from functools import partial
@@ -40,6 +40,17 @@ def fit(forest, data):
     return calls, lambda _, model: f"{score(model.predict(X)):.3f}"
 
 
+def committee(name, data):
+    X, y, X_test, y_test = split(data)
+    peer = getattr(ensemble, name)(random_state=0, **{"n_jobs": -1} if "Bagging" in name else {})
+    calls = {
+        OURS: partial(getattr(jl, name)().fit, X, y, key=KEY),
+        SKLEARN: partial(peer.fit, X, y),
+    }
+    score = metrics.r2_score if y.dtype.kind == "f" else metrics.accuracy_score
+    return calls, lambda _, model: f"{score(y_test, np.asarray(model.predict(X_test))):.3f}"
+
+
 def predict(data):
     fits, X, score = _fits(True, data)
     calls = {name: partial(own().predict, X) for name, own in fits.items()}
@@ -61,6 +72,13 @@ def cases():
             yield Case(
                 table, data, partial(build, data), cold=data == "magic" and build is not predict
             )
+    for name, data in (
+        ("AdaBoostClassifier", "magic"),
+        ("AdaBoostClassifier", "spambase"),
+        ("BaggingClassifier", "satellite"),
+        ("BaggingRegressor", "california"),
+    ):
+        yield Case("others", f"{name}, {data}", partial(committee, name, data))
     yield Case("500,000 rows", "forest", large, cold=True)
 
 

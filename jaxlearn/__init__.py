@@ -9,6 +9,13 @@ from jaxlearn.clustering.kmeans import KMeans
 from jaxlearn.clustering.kmedoids import KMedoids, KMedoidsModel
 from jaxlearn.clustering.mixture import GaussianMixture
 from jaxlearn.clustering.mixture_model import GaussianMixtureModel
+from jaxlearn.compose.adaboost import AdaBoostClassifier, AdaBoostModel
+from jaxlearn.compose.bagging import (
+    BaggingClassifier,
+    BaggingClassifierModel,
+    BaggingRegressor,
+    BaggingRegressorModel,
+)
 from jaxlearn.compose.calibrated import Calibrated, CalibratedModel
 from jaxlearn.compose.multiclass import OneVsOne, OneVsOneModel, OneVsRest, OneVsRestModel
 from jaxlearn.compose.pipeline import Pipeline, PipelineModel
@@ -85,9 +92,15 @@ __all__ = [
     "SOM",
     "SVC",
     "SVR",
+    "AdaBoostClassifier",
+    "AdaBoostModel",
     "AgglomerativeClustering",
     "AgglomerativeModel",
     "AnalyticCenterMachine",
+    "BaggingClassifier",
+    "BaggingClassifierModel",
+    "BaggingRegressor",
+    "BaggingRegressorModel",
     "BalancingBoardMachine",
     "BayesPerceptron",
     "BilliardBayesPointMachine",

@@ -79,7 +79,8 @@ GIVE_DISTANCES = (
 CREEP = ("GaussianMixture", "SoftSOM", "GTM", "MDS", "Sammon")
 # A warm start does not lead them to the same model. Beside each is what `init` can be set to.
 GO_ON_LEARNING = {"CompetitiveLearning": "cluster_centers", "SOM": "codebook", "LVQ": None}
-TREES = [name for name, kind in LEARNERS.items() if issubclass(kind, TreeLearner)]
+ENSEMBLES = ["BaggingClassifier", "BaggingRegressor", "AdaBoostClassifier"]
+TREES = ENSEMBLES + [name for name, kind in LEARNERS.items() if issubclass(kind, TreeLearner)]
 # What each answers to only by jumps.
 STILL = {
     **dict.fromkeys(TREES, ("rows",)),
@@ -93,6 +94,11 @@ def build(kind, tol=1e-5):
     fields = {field.name: field.default for field in dataclasses.fields(kind)}
     if kind is jl.Pipeline:
         return kind(jl.StandardScaler(), build(jl.SVC, tol))
+    if kind.__name__ in ENSEMBLES:
+        inner = (
+            jl.DecisionTreeRegressor if kind is jl.BaggingRegressor else jl.DecisionTreeClassifier
+        )
+        return kind(inner(max_depth=2), n_estimators=4)
     if "learner" in fields:
         return kind(build(jl.SVC, tol))
     tol = tol**2 if kind.__name__ in CREEP else tol

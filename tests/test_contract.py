@@ -23,6 +23,7 @@ from tests.subjects import (
     AGREEMENT,
     CREEP,
     DOCS,
+    ENSEMBLES,
     EXCEPTIONS,
     FOLLOW_ORDER,
     GIVE_DISTANCES,
@@ -181,7 +182,7 @@ def test_04_weights_are_counts(subject):
     if subject.name not in FOLLOW_ORDER:
         rows = np.random.default_rng(1).permutation(rows)
     learner = subject.learner
-    if subject.name.startswith("RandomForest"):  # Its samples follow the rows' places.
+    if hasattr(learner, "bootstrap"):  # Its samples follow the rows' places.
         subject = copy.copy(subject)
         learner = subject.learner = learner.replace(bootstrap=False)
     if subject.kind is jl.LVQ:
@@ -277,7 +278,10 @@ def test_07_a_plain_call_trims_spare_capacity(subject):
     X, y = subject.data(0, n=500)
     weight = np.arange(500) < 100
     learner = subject.build(1e-3)
-    learner = learner.replace(max_depth=None) if subject.name in TREES else learner
+    if subject.name in ENSEMBLES:
+        learner = learner.replace(learner=learner.learner.replace(max_depth=None))
+    elif subject.name in TREES:
+        learner = learner.replace(max_depth=None)
     trimmed, traced = fit(learner, X, y, weight), jax.eval_shape(fit, learner, X, y, weight)
     sizes = [sum(leaf.size for leaf in jax.tree.leaves(model)) for model in (trimmed, traced)]
     assert sizes[0] < 0.7 * sizes[1]
@@ -419,7 +423,7 @@ def test_11_lowers_for_every_platform_at_full_precision_without_the_host(subject
 
 @only(
     lambda name, _: (
-        (name, 11) in EXCEPTIONS
+        ((name, 11) in EXCEPTIONS and name not in TREES)
         or name in ("LSSVC", "KernelRidge", "GaussianMixture", "SOM", "GTM", "Sammon")
     )
 )

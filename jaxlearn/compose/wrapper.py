@@ -1,4 +1,4 @@
-"""What the classifiers that wrap another classifier share."""
+"""What the learners that wrap another learner share."""
 
 from typing import Any, Self
 
@@ -15,25 +15,20 @@ from jaxlearn.core.module import Keyword
 from jaxlearn.core.status import Info, worst
 
 
-def _require_classifier(learner: Any) -> Any:
+def require_classifier(learner: Any) -> Any:
+    """The converter of a wrapper's `learner`."""
     if not (isinstance(learner, Learner) and learner._classifies):
         raise ValueError(f"learner must be an unfitted classifier, such as SVC(); got {learner!r}.")
     return learner
 
 
-class Wrapper(Classifier[Fitted]):
-    """A classifier that fits copies of `learner`. It takes `classes` from it if it has none."""
+class Wrapping(Learner[Fitted]):
+    """A learner that fits copies of another, and so reads X as that one does."""
 
-    learner: Classifier = eqx.field(converter=_require_classifier)
-
-    def _declared_classes(self) -> tuple[Any, ...] | None:
-        return self.classes or self.learner._declared_classes()
+    learner: Any
 
     def _resolve(self, data: Data, key: Key) -> Self:
         return self.replace(learner=self.learner._resolve(data, key))
-
-    def _on_indices(self, labels: Labels) -> Self:
-        return super()._on_indices(labels).replace(learner=self.learner._on_indices(labels))
 
     @property
     def _is_precomputed(self) -> bool:
@@ -45,6 +40,18 @@ class Wrapper(Classifier[Fitted]):
 
     def _coding(self, X: Any, sample_weight: Any) -> Coding | None:
         return self.learner._coding(X, sample_weight)
+
+
+class Wrapper(Wrapping[Fitted], Classifier[Fitted]):
+    """A classifier that fits copies of `learner`. It takes `classes` from it if it has none."""
+
+    learner: Classifier = eqx.field(converter=require_classifier)
+
+    def _declared_classes(self) -> tuple[Any, ...] | None:
+        return self.classes or self.learner._declared_classes()
+
+    def _on_indices(self, labels: Labels) -> Self:
+        return super()._on_indices(labels).replace(learner=self.learner._on_indices(labels))
 
     @property
     def _few_rows(self) -> int:

@@ -233,3 +233,18 @@ class ClassifierModel(Model):
     def predict(self, X: Any) -> Any:
         """The predicted labels, as they were given. Under a trace, they must be numbers."""
         return self._decode(self.predict_index(X))
+
+
+class SharesModel(ClassifierModel):
+    """A classifier whose scores are its probabilities; of two, the second's less the first's."""
+
+    @abc.abstractmethod
+    def _predict_proba(self, X: Float[Array, "n d"]) -> Float[Array, "n k"]: ...
+
+    def _decision_function(self, X: Float[Array, "n d"]) -> Array:
+        shares = self._predict_proba(X)
+        return shares[:, 1] - shares[:, 0] if shares.shape[1] == 2 else shares
+
+    def predict_proba(self, X: Any) -> Float[Array, "n k"]:
+        """The probability of each of `classes`."""
+        return self._answer("_predict_proba", X)

@@ -26,19 +26,20 @@ class Status(enum.IntEnum):
     NO_INVERSE = 10
     INDEFINITE = 11
     INFEASIBLE = 12
-    OVERFLOW = 13
-    FAR_FROM_ORIGIN = 14
-    ONE_CLASS = 15
-    BAD_PRECISIONS = 16
-    BAD_SETTING = 17
-    BAD_LABEL = 18
-    BAD_TARGET = 19
-    BAD_DISTANCES = 20
-    ASYMMETRIC = 21
-    INFINITY_IN_X = 22
-    NAN_IN_X = 23
-    NO_WEIGHT = 24
-    BAD_WEIGHT = 25
+    TOO_WEAK = 13
+    OVERFLOW = 14
+    FAR_FROM_ORIGIN = 15
+    ONE_CLASS = 16
+    BAD_PRECISIONS = 17
+    BAD_SETTING = 18
+    BAD_LABEL = 19
+    BAD_TARGET = 20
+    BAD_DISTANCES = 21
+    ASYMMETRIC = 22
+    INFINITY_IN_X = 23
+    NAN_IN_X = 24
+    NO_WEIGHT = 25
+    BAD_WEIGHT = 26
 
     @property
     def message(self) -> str:
@@ -93,6 +94,10 @@ _MESSAGES = {
         "kernel that passes check_mercer, or a ridge that outweighs its negative eigenvalues."
     ),
     Status.INFEASIBLE: "The problem is infeasible: no coefficients meet its bounds and its total.",
+    Status.TOO_WEAK: (
+        "The first learner is no better than chance on these rows, so there is nothing to boost. "
+        "Use a stronger one, such as a deeper tree."
+    ),
     Status.OVERFLOW: (
         "The fit overflowed or gave NaN. Check the kernel, rescale X to units near 1, or "
         f"{_FLOAT64}."

@@ -13,8 +13,9 @@ from jaxlearn.core.keys import Key, require_key, subkey
 from jaxlearn.core.learner import present, stamp
 from jaxlearn.core.module import NON_NEGATIVE, Keyword, Setting, require_count, setting, static
 from jaxlearn.core.status import Info, Status, flag, is_failure, worst
+from jaxlearn.solvers.bootstrap import row_sizes
 from jaxlearn.trees.building import Builder
-from jaxlearn.trees.learner import TreeClassifier, TreeLearner, TreeRegressor, row_sizes
+from jaxlearn.trees.learner import TreeClassifier, TreeLearner, TreeRegressor
 from jaxlearn.trees.pruning import (
     best_price,
     candidate_alphas,

@@ -14,12 +14,12 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.host import count_lanes, threads
 from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.learner import fit_traced, stamp
-from jaxlearn.core.module import frozen, is_traced, require_count, static
+from jaxlearn.core.module import frozen, is_traced, static
 from jaxlearn.core.moments import weighted_mean
 from jaxlearn.core.status import Info, Status, flag, is_failure
-from jaxlearn.solvers.bootstrap import resample
+from jaxlearn.solvers.bootstrap import Resampler
 from jaxlearn.trees.building import Builder
-from jaxlearn.trees.learner import TreeClassifier, TreeLearner, TreeRegressor, row_sizes
+from jaxlearn.trees.learner import TreeClassifier, TreeLearner, TreeRegressor
 from jaxlearn.trees.tree import Tree
 from jaxlearn.trees.tree_model import LeafClassifierModel, LeafModel, LeafRegressorModel
 
@@ -65,33 +65,16 @@ class ForestRegressorModel(ForestModel, LeafRegressorModel):
 Grown = TypeVar("Grown", bound=ForestModel)
 
 
-class _Forest(TreeLearner[Grown]):
+class _Forest(Resampler[Grown], TreeLearner[Grown]):
     _model: ClassVar[Any]
 
     n_estimators: int = static(default=100)
     _: KW_ONLY
-    bootstrap: bool = static(default=True)
-    max_samples: float | None = static(default=None)
     oob_score: bool = static(default=False)
 
     def __check_init__(self) -> None:
-        require_count("n_estimators", self.n_estimators)
-        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
-            raise ValueError("oob_score and max_samples need bootstrap=True.")
-        if self.max_samples is not None and not self.max_samples > 0:
-            raise ValueError(
-                f"max_samples must be a positive count or share; got {self.max_samples}."
-            )
-
-    def _sample(self, weight: Array, key: Array, number: Any) -> tuple[Array, Array, Array]:
-        """The weights and the sizes of the rows of the tree with this `number`, and its key."""
-        own, key = jax.random.split(jax.random.fold_in(key, number))
-        if not self.bootstrap:
-            return weight, row_sizes(weight), key
-        share: Any = self.max_samples or 1.0
-        if not isinstance(share, float):
-            share /= jnp.maximum(jnp.sum(jnp.floor(row_sizes(weight))), 1)
-        return *resample(own, weight, share), key
+        if self.oob_score and not self.bootstrap:
+            raise ValueError("oob_score needs bootstrap=True.")
 
     def _tree(self, builder: Builder, key: Array, number: Any) -> Tree:
         weight, size, key = self._sample(builder.data.weight, key, number)

@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
 
 from jaxlearn.core.categories import Coding, as_columns, chosen_columns, columns_of, read_categories
 from jaxlearn.core.data import Data
@@ -19,13 +18,9 @@ from jaxlearn.core.module import (
     setting,
     static,
 )
+from jaxlearn.solvers.bootstrap import row_sizes
 from jaxlearn.trees.building import Builder
 from jaxlearn.trees.growth import Rules
-
-
-def row_sizes(weight: Float[Array, " n"]) -> Float[Array, " n"]:
-    """How many rows each counts as in the limits on a node: its weight, but at least one."""
-    return jnp.where(weight > 0, jnp.maximum(weight, 1), 0)
 
 
 class TreeLearner(Learner[Fitted]):

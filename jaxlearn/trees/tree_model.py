@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.core.model import ClassifierModel, Model, RegressorModel
+from jaxlearn.core.model import ClassifierModel, Model, RegressorModel, SharesModel
 from jaxlearn.core.module import frozen, is_traced, static
 from jaxlearn.trees import text
 from jaxlearn.trees.pruning import pruned, pruning_alphas
@@ -57,19 +57,11 @@ def _importances(model: LeafModel) -> Array:
     return model._for_each_member(shares)
 
 
-class LeafClassifierModel(LeafModel, ClassifierModel):
-    """Its scores are the probabilities; for two classes, the second's less the first's."""
+class LeafClassifierModel(LeafModel, SharesModel):
+    """Its probabilities are the shares of the classes in a leaf."""
 
     def _predict_proba(self, X: Float[Array, "n d"]) -> Float[Array, "n k"]:
         return self._values(X)
-
-    def _decision_function(self, X: Float[Array, "n d"]) -> Array:
-        shares = self._values(X)
-        return shares[:, 1] - shares[:, 0] if shares.shape[1] == 2 else shares
-
-    def predict_proba(self, X: Any) -> Float[Array, "n k"]:
-        """The share of each of `classes` in the row's leaf, or its mean over a forest's trees."""
-        return self._answer("_predict_proba", X)
 
 
 class LeafRegressorModel(LeafModel, RegressorModel):

@@ -1,0 +1,123 @@
+"""AdaBoost for any number of classes (SAMME)."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxlearn.compose.bagging import Committee
+from jaxlearn.compose.wrapper import Wrapper, require_classifier
+from jaxlearn.core.data import Data
+from jaxlearn.core.distances import matmul
+from jaxlearn.core.keys import Key, subkey
+from jaxlearn.core.learner import fit_traced
+from jaxlearn.core.model import SharesModel
+from jaxlearn.core.module import POSITIVE, Setting, frozen, require_count, setting, static
+from jaxlearn.core.status import Info, Status, flag, is_failure, worst
+from jaxlearn.trees.decision_tree import DecisionTreeClassifier
+
+
+class AdaBoostModel(Committee, SharesModel):
+    """A fitted `AdaBoostClassifier`. ``info.n_iter`` counts the members that have a say.
+
+    Attributes:
+        estimator_weights: Each member's say. It is 0 after an early stop.
+        estimator_errors: Its share of errors, under the weights that it was fitted with.
+    """
+
+    estimator_weights: Float[Array, " members"]
+    estimator_errors: Float[Array, " members"] = frozen()
+    present: Bool[Array, " k"]
+
+    def _margins(self, X: Float[Array, "n d"]) -> Float[Array, "n k"]:
+        """A vote counts 1 for its class, and -1 over all the others together."""
+        k, shares = (
+            jnp.sum(self.present, dtype=X.dtype),
+            self.estimator_weights / jnp.sum(self.estimator_weights),
+        )
+        votes = self._mean(
+            lambda own: jax.nn.one_hot(own._predict_index(X), len(self.present), dtype=X.dtype),
+            shares,
+        )
+        return (k * votes - 1) / (k - 1)
+
+    def _decision_function(self, X: Float[Array, "n d"]) -> Array:
+        margins = self._margins(X)
+        return margins[:, 1] - margins[:, 0] if len(self.present) == 2 else margins
+
+    def _predict_proba(self, X: Float[Array, "n d"]) -> Float[Array, "n k"]:
+        others = jnp.sum(self.present, dtype=X.dtype) - 1
+        return jax.nn.softmax(self._margins(X) / others, where=self.present[None])
+
+
+class AdaBoostClassifier(Wrapper[AdaBoostModel]):
+    r"""Fit `learner` again and again, each time with more weight on the rows that it got wrong.
+
+    With K classes, a member whose errors have a share e of the weight gets the say α, and the
+    weights of those rows grow by the factor exp α.
+
+    .. math:: \alpha = \eta \, \big(\log \tfrac{1 - e}{e} + \log (K - 1)\big)
+
+    It stops early at a member that is perfect, or no better than chance, or that cannot be fitted
+    because the weight has gathered on one class. The gradient is that of the says, in η and the
+    weights, with each member's answers held fixed.
+
+    Args:
+        learner: Any classifier. The default is a tree with one test. Its weights keep their total.
+        n_estimators: The most members.
+        learning_rate: η.
+
+    Example:
+        >>> X, y = [[0], [1], [2], [3], [4], [5]], list("aabbaa")
+        >>> print(jl.AdaBoostClassifier().fit(X, y).predict(X))
+        ['a' 'a' 'b' 'b' 'a' 'a']
+
+    Zhu, Zou, Rosset and Hastie (2009), "Multi-class AdaBoost".
+    """
+
+    learner: Any = eqx.field(
+        default_factory=lambda: DecisionTreeClassifier(max_depth=1), converter=require_classifier
+    )
+    _: KW_ONLY
+    n_estimators: int = static(default=50)
+    learning_rate: Setting = setting(1.0, POSITIVE)
+
+    def __check_init__(self) -> None:
+        require_count("n_estimators", self.n_estimators)
+
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> AdaBoostModel:
+        present, total, tiny = (
+            data.class_totals > 0,
+            jnp.sum(data.weight),
+            jnp.finfo(data.X.dtype).tiny,
+        )
+        k = jnp.sum(present, dtype=data.X.dtype)
+
+        def boost(state: tuple[Array, Array], number: Any) -> tuple[tuple, tuple]:
+            logs, going = state
+            highest = lax.stop_gradient(jnp.max(jnp.where(data.weight > 0, logs, -jnp.inf)))
+            shares = data.weight * jnp.exp(jnp.minimum(logs - highest, 0))
+            shares /= jnp.sum(shares)
+            inputs = lax.stop_gradient((self.learner, data.replace(weight=shares * total * going)))
+            model = fit_traced(*inputs, subkey(key, number))
+            wrong = (model._predict_index(inputs[1].X) != data.y).astype(shares.dtype)
+            error = matmul(shares, wrong)
+            counts, perfect = going & ~model.info.failed & (error < 1 - 1 / k - 1e-6), error < tiny
+            safe = jnp.where(counts & ~perfect, error, 0.5)
+            say = self.learning_rate * (jnp.log1p(-safe) - jnp.log(safe) + jnp.log(k - 1))
+            say = jnp.where(perfect, 1, say) * counts
+            return (logs + say * wrong, counts & ~perfect), (model, say, error, counts)
+
+        start = (jnp.zeros_like(data.weight), ~is_failure(fault))
+        models, says, errors, counts = lax.scan(
+            boost, start, jnp.arange(self.n_estimators, dtype=jnp.int32)
+        )[1]
+        first = models.info.status[0]
+        weak = flag(Status.TOO_WEAK, ~counts[0] & ~is_failure(first))
+        status = worst(models.info.status * counts, first, weak) * ~is_failure(fault)
+        info = Info(status, jnp.sum(counts, dtype=jnp.int32))
+        return AdaBoostModel(models, says, jnp.where(counts, errors, jnp.nan), present, info=info)
