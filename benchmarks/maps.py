@@ -71,16 +71,22 @@ def _torchsom(X, side):
 
 
 def som(peer, learner, data, side):
-    """Ten epochs of the peer. We take the first width that keeps both errors within 5% of its."""
+    """Ten epochs of the peer. We take the first widths that keep both errors within 5% of its."""
     X = split(data)[0]
     call = partial({"MiniSom": _minisom, "somoclu": _somoclu, "torchsom": _torchsom}[peer], X, side)
     goal = np.array(map_errors(X, call(), side))
 
     def excess(own):
-        return max(1.05, *(map_errors(X, own.fit(X, key=KEY).codebook, side) / (goal + 1e-9)))
+        return max(*(map_errors(X, own.fit(X, key=KEY).codebook, side) / (goal + 1e-9)))
 
-    widths = (0.8, 1.0, 0.9, 0.7, 0.6, 0.55, 0.5, 1.1, 1.2, 1.3, 1.4)
-    best = min((learner.replace(shape=(side, side), sigma=own) for own in widths), key=excess)
+    last = (0.8, 1.0, 0.9, 0.7, 0.6, 0.55, 0.5, 1.1, 1.2, 1.3, 1.4, 1.6, 1.8, 2.0)
+    options = [{"sigma": b, "initial_sigma": max(side / a, b)} for a in (4, 2, 8) for b in last]
+    best = None
+    for own in (learner.replace(shape=(side, side), **own) for own in options):
+        best = min(best or (np.inf, None), (excess(own), own), key=lambda pair: pair[0])
+        if best[0] <= 1.05:
+            break
+    best = best[1]
 
     def judge(name, codebook):
         return "{:.3f}/{:.3f}".format(*map_errors(X, codebook, side)) + f" (σ={best.sigma})" * (
@@ -181,9 +187,9 @@ def cases():
     ):
         for data, side in sets * bool(importlib.util.find_spec(peer.lower())):
             build = partial(som, peer, learner, data, side)
-            yield Case(table, f"{data}, {side}×{side}", build, cold=data == "letter", pause=0.15)
+            yield Case(table, f"{data}, {side}×{side}", build, pause=0.15)
     for data in ("satellite", "letter"):
-        yield Case("SoftSOM", f"{data}, 10×10", partial(soft, data, 10))
+        yield Case("SoftSOM", f"{data}, 10×10", partial(soft, data, 10), cold=data == "letter")
     for data in ("satellite", "letter", "spambase", "heart", "digits"):
         yield Case("GTM", data, partial(gtm, data), cold=data == "letter", pause=0.15)
     for data, rows in (("satellite", 2000), ("letter", 1000), ("heart", 200), ("digits", 1400)):

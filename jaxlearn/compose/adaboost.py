@@ -100,7 +100,7 @@ class AdaBoostClassifier(Wrapper[AdaBoostModel]):
         def boost(state: tuple[Array, Array], number: Any) -> tuple[tuple, tuple]:
             logs, going = state
             highest = lax.stop_gradient(jnp.max(jnp.where(data.weight > 0, logs, -jnp.inf)))
-            shares = data.weight * jnp.exp(jnp.minimum(logs - highest, 0))
+            shares = data.weight * jnp.exp(jnp.where(logs > highest, 0, logs - highest))
             shares /= jnp.sum(shares)
             inputs = lax.stop_gradient((self.learner, data.replace(weight=shares * total * going)))
             model = fit_traced(*inputs, subkey(key, number))

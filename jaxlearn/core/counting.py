@@ -12,9 +12,9 @@ _DIGIT = 11
 
 
 @jax.jit
-def _count(keys: Array, counts: Array, size: Array) -> Array:
+def _count(keys: Array, order: Array, counts: Array, size: Array) -> Array:
     def add(place: Array, counts: Array) -> Array:
-        key = entry(keys, place)
+        key = entry(keys, entry(order, place))
         return with_entry(counts, key, entry(counts, key) + 1)
 
     return lax.fori_loop(jnp.int32(0), size, add, counts)
@@ -45,12 +45,27 @@ def _deal(keys: Array, order: Array, cursors: Array, dealt: Array, size: Array) 
     return lax.fori_loop(zero, size, deal, (dealt, cursors, fetch(zero, cursors)))[0]
 
 
+@jax.jit
+def _list_positive(values: Array, listed: Array, size: Array) -> tuple[Array, Array]:
+    def append(place: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        return with_entry(now[0], now[1], place), now[1] + (entry(values, place) > 0)
+
+    return lax.fori_loop(jnp.int32(0), size, append, (listed, jnp.int32(0)))
+
+
+def list_positive(values: Int[Array, " n"], size: Array) -> tuple[Int[Array, " n"], Array]:
+    """`list_true` for the first `size` of some integers, at a cost that follows `size` alone."""
+    return as_one_kernel(_list_positive, values, jnp.zeros_like(values), size)
+
+
 def counting_order(
     keys: Int[Array, " n"], order: Int[Array, " n"], size: Array, n_keys: Array, most_keys: int
 ) -> Int[Array, " n"]:
-    """`order`, a permutation of the first `size` items, sorted stably by keys under `n_keys`."""
+    """The first `size` items of `order`, sorted stably by `keys` that are under `n_keys`."""
     zeros = jnp.zeros(most_keys, jnp.int32)
-    starts = as_one_kernel(_accumulate, as_one_kernel(_count, keys, zeros, size), zeros, n_keys)
+    starts = as_one_kernel(
+        _accumulate, as_one_kernel(_count, keys, order, zeros, size), zeros, n_keys
+    )
     return as_one_kernel(_deal, keys, order, starts, jnp.zeros_like(order), size)
 
 

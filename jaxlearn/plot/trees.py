@@ -1,6 +1,6 @@
 """A decision tree as boxes and lines."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def tree(
     ends = [node for node, depth, _ in shown if not left[node] or depth == max_depth]
     if len(ends) > 128:
         raise ValueError(f"{len(ends)} leaves are too many to read. Lower max_depth.")
-    across = dict(zip(ends, range(len(ends)), strict=True))
+    across: dict[Any, float] = dict(zip(ends, range(len(ends)), strict=True))
     for node, _, _ in reversed(shown):
         if node not in across:
             across[node] = (across[left[node]] + across[left[node] + 1]) / 2

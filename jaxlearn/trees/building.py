@@ -1,6 +1,6 @@
 """From rows and weights to a `Tree`: ranks once, and growth for each set of weights."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
@@ -20,7 +20,7 @@ def _grow(
     rules: Rules, ranks: Ranks, y: Array, weight: Array, size: Array, draws: Draws | None
 ) -> tuple:
     """In float64, because a split's score is a running sum of differences of squares."""
-    origin = 0
+    origin: Any = 0
     if rules.criterion == "squared_error":  # As in a `Frame`.
         ends = (end(jnp.where(weight > 0, y, y[jnp.argmax(weight)])) for end in (jnp.min, jnp.max))
         origin = jnp.clip(0, *ends)
@@ -39,7 +39,7 @@ def _grow(
         impurity,
         gains,
     )
-    return *(own[: rules.capacity(len(y))] for own in found), nodes.count
+    return *(own[: rules.capacity(len(y))] for own in found), nodes.used
 
 
 def _best_first(tree: Tree, n_leaves: int) -> Tree:

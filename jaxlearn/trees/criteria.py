@@ -10,6 +10,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+# Added for each unit of weight, so that a pure split's entropy score has a size to judge ties by.
+_BITS = 32
+
 
 class Targets(NamedTuple):
     """What each row brings to its node.
@@ -28,7 +31,12 @@ class Targets(NamedTuple):
         if criterion == "squared_error":
             parts = (weight * y, weight, size, weight * y * y)
             return cls(jnp.zeros(len(y), jnp.int32), jnp.stack(parts, axis=1))
-        return cls(y, jnp.stack([weight, weight, size, weight * (criterion == "gini")], axis=1))
+        return cls(
+            y,
+            jnp.stack(
+                [weight, weight, size, weight * (1 if criterion == "gini" else _BITS)], axis=1
+            ),
+        )
 
 
 def _x_log_x(x: Array) -> Array:
@@ -42,4 +50,4 @@ def term(criterion: str, total: Array) -> Array:
 
 def purity(criterion: str, terms: Array, weight: Array) -> Array:
     """What a split tries to raise, summed over its two sides."""
-    return terms - _x_log_x(weight) if criterion == "entropy" else terms / weight
+    return terms - _x_log_x(weight) + _BITS * weight if criterion == "entropy" else terms / weight

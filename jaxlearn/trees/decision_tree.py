@@ -62,7 +62,8 @@ class _DecisionTree(TreeLearner[Grown]):
             return present(call.learner._run(call.data, key), call)
         if self.ccp_alpha is not None or len(validation) not in (2, 3):
             raise ValueError("validation is (X, y). It chooses ccp_alpha, so leave that unset.")
-        held_out = self._call(*(*validation, None)[:3], call.schema).data
+        rows, truth, weight = (*validation, None)[:3]
+        held_out = self._call(rows, truth, weight, call.schema).data
         if held_out.X.shape[1] != call.data.X.shape[1]:
             raise ValueError(
                 f"The validation rows must have {call.data.X.shape[1]} features, as X has."
@@ -106,7 +107,7 @@ class _DecisionTree(TreeLearner[Grown]):
     ) -> Float[Array, ""]:
         weight, order = (
             lax.stop_gradient(weight),
-            jax.random.permutation(subkey(key, 1), len(weight)),
+            jax.random.permutation(jax.random.fold_in(key, 1), len(weight)),
         )
         folds = (
             jnp.zeros_like(order)
@@ -116,7 +117,7 @@ class _DecisionTree(TreeLearner[Grown]):
 
         def add(fold: Array, total: Array) -> Array:
             own = weight * (folds != fold)
-            tree = builder.grow(own, row_sizes(own), subkey(key, 2 + fold))
+            tree = builder.grow(own, row_sizes(own), jax.random.fold_in(key, 2 + fold))
             held_out = builder.data.replace(weight=weight - own)
             return total + held_out_losses(tree, pruning_alphas(tree), prices, held_out)
 

@@ -68,7 +68,7 @@ class Draws(NamedTuple):
 
 
 class Nodes(NamedTuple):
-    """The first `count` nodes, level by level.
+    """The first `used` nodes, level by level.
 
     Attributes:
         sums: Of the terms of the totals, and then of the rows' other `Targets.parts`.
@@ -81,17 +81,13 @@ class Nodes(NamedTuple):
     gaps: Int[Array, " nodes"]
     best: Best
     left: Int[Array, " nodes"]
-    count: Int[Array, ""]
+    used: Int[Array, ""]
 
 
 def losses(criterion: str, sums: Float[Array, "nodes 4"]) -> Float[Array, " nodes"]:
     """Each node's weight times its impurity, and 0 where that is rounding."""
-    pure = purity(criterion, sums[:, 0], sums[:, 1])
-    return jnp.where(
-        sums[:, 3] - pure > TIE * (sums[:, 3] + jnp.abs(sums[:, 0]) * (criterion == "entropy")),
-        sums[:, 3] - pure,
-        0,
-    )
+    loss = sums[:, 3] - purity(criterion, sums[:, 0], sums[:, 1])
+    return jnp.where(loss > TIE * sums[:, 3], loss, 0)
 
 
 def _over_nodes(step: Callable, carry: Any, first: Array, end: Array) -> Any:
@@ -105,9 +101,9 @@ def _over_nodes(step: Callable, carry: Any, first: Array, end: Array) -> Any:
 
 
 def _within(members: Members, wanted: Bool[Array, " nodes"]) -> Members:
-    listed = lax.iota(jnp.int32, len(members.rows)) < members.count
-    places, count = list_true(listed & take(wanted, members.nodes), members.count)
-    return Members(*take((members.rows, members.nodes), places), count)
+    listed = lax.iota(jnp.int32, len(members.rows)) < members.used
+    places, count = list_true(listed & take(wanted, members.nodes), members.used)
+    return Members(take(members.rows, places), take(members.nodes, places), count)
 
 
 class Growth(NamedTuple):
@@ -132,7 +128,7 @@ class Growth(NamedTuple):
             )
 
         sums, is_open = _over_nodes(
-            visit, (nodes.sums, jnp.zeros(len(nodes.left), bool)), first, nodes.count
+            visit, (nodes.sums, jnp.zeros(len(nodes.left), bool)), first, nodes.used
         )
         return nodes._replace(sums=sums), is_open
 
@@ -151,12 +147,12 @@ class Growth(NamedTuple):
 
     def _search(self, nodes: Nodes, members: Members, first: Array) -> Best:
         rules, d = self.rules, len(self.ranks.gap)
-        level = Level(nodes.totals, nodes.sums, first, nodes.count - first)
+        level = Level(nodes.totals, nodes.sums, first, nodes.used - first)
         ways = 1 + (jnp.max(self.ranks.gap) >= 0).astype(jnp.int32)
 
         def attempt(turn: Array, now: tuple[Members, Best, Array]) -> tuple[Members, Best, Array]:
             members, best, features = now
-            features = self._features(turn // ways, features, first, nodes.count)
+            features = self._features(turn // ways, features, first, nodes.used)
             trial = Trial(features, turn % ways, rules.least_leaf)
             return (
                 members,
@@ -176,7 +172,7 @@ class Growth(NamedTuple):
 
         features = jnp.zeros(1 if self.draws is None else len(nodes.left), jnp.int32)
         start = (jnp.int32(0), members, nodes.best, features)
-        return lax.while_loop(lambda now: (now[0] < d) & (now[1].count > 0), try_more, start)[2]
+        return lax.while_loop(lambda now: (now[0] < d) & (now[1].used > 0), try_more, start)[2]
 
     def _branch(self, nodes: Nodes, first: Array) -> Nodes:
         """Give two children to each node whose split gains enough."""
@@ -191,8 +187,8 @@ class Growth(NamedTuple):
             ends = now[1] + 2 * jnp.cumsum(splits, dtype=jnp.int32)
             return with_window(now[0], start, jnp.where(splits, ends - 2, 0)), ends[-1]
 
-        left, count = _over_nodes(visit, (nodes.left, nodes.count), first, nodes.count)
-        return nodes._replace(left=left, count=count)
+        left, count = _over_nodes(visit, (nodes.left, nodes.used), first, nodes.used)
+        return nodes._replace(left=left, used=count)
 
     def _add(self, nodes: Nodes, rows: Array, to: Array, gaps: Array) -> Nodes:
         column, parts = take(self.targets, rows)
@@ -221,7 +217,7 @@ class Growth(NamedTuple):
             return grown, with_window(now[1], block.start, children)
 
         start = (nodes, jnp.zeros_like(members.nodes))
-        nodes, children = sweep(move, start, members[:2], _ROWS_AT_A_TIME, members.count)
+        nodes, children = sweep(move, start, members[:2], _ROWS_AT_A_TIME, members.used)
         return nodes, members._replace(nodes=children)
 
     def grow(self) -> Nodes:
@@ -246,7 +242,7 @@ class Growth(NamedTuple):
             nodes, is_open = self._open(nodes, first)
             members = _within(members, is_open & (depth < rules.deepest))
             grown = self._branch(nodes._replace(best=self._search(nodes, members, first)), first)
-            return depth + 1, nodes.count, *self._descend(grown, members)
+            return depth + 1, nodes.used, *self._descend(grown, members)
 
         start = (zero, zero, nodes, Members(rows, root, count))
-        return lax.while_loop(lambda now: now[1] < now[2].count, next_level, start)[2]
+        return lax.while_loop(lambda now: now[1] < now[2].used, next_level, start)[2]

@@ -42,5 +42,5 @@ def rank_columns(
         values = jnp.zeros(len(column) + 1, X.dtype).at[ranks].set(ordered, indices_are_sorted=True)
         return unpermute(ranks, order), jnp.where(ordered[-1] == jnp.inf, ranks[-1], -1), values
 
-    *found, values = lax.map(rank, (lax.stop_gradient(X).T, jnp.asarray(is_category)))
-    return Ranks(*found, jnp.asarray(is_category)), values
+    ranks, gap, values = lax.map(rank, (lax.stop_gradient(X).T, jnp.asarray(is_category)))
+    return Ranks(ranks, gap, jnp.asarray(is_category)), values

@@ -5,7 +5,6 @@ Those of rank 0 are never taken, so they are left out, which makes sparse column
 this with loops of scalars, and other devices with a sort and running sums.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -14,9 +13,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.core.blocks import take
-from jaxlearn.core.counting import counting_order
-from jaxlearn.core.tight_loops import as_one_kernel, entry, with_entry
+from jaxlearn.core.blocks import Block, sweep, take
+from jaxlearn.core.counting import counting_order, list_positive
+from jaxlearn.core.tight_loops import as_one_kernel, entry, integer_max, with_entry, with_window
 from jaxlearn.trees.criteria import Targets, purity, term
 from jaxlearn.trees.ranks import Ranks
 
@@ -25,15 +24,15 @@ TIE = 1e-13
 
 
 class Members(NamedTuple):
-    """The first `count` of `rows`, each with its node."""
+    """The first `used` of `rows`, each with its node."""
 
     rows: Int[Array, " n"]
     nodes: Int[Array, " n"]
-    count: Int[Array, ""]
+    used: Int[Array, ""]
 
 
 class Level(NamedTuple):
-    """The `count` nodes from `first` on.
+    """The `used` nodes from `first` on.
 
     Attributes:
         sums: The sum of the terms of each node's totals, its weight, and its number of rows.
@@ -42,7 +41,7 @@ class Level(NamedTuple):
     totals: Float[Array, "nodes columns"]
     sums: Float[Array, "nodes 4"]
     first: Int[Array, ""]
-    count: Int[Array, ""]
+    used: Int[Array, ""]
 
 
 class Best(NamedTuple):
@@ -65,9 +64,9 @@ class Trial(NamedTuple):
     least: Float[Array, ""]
 
 
-def _rank(ranks: Ranks, feature: Array, row: Array, gaps_low: Array, at: Callable) -> Array:
-    rank = at(ranks.ranks.reshape(-1), feature * ranks.ranks.shape[1] + row)
-    return jnp.where((gaps_low > 0) & (rank == at(ranks.gap, feature)), 0, rank)
+def _rank(ranks: Ranks, features: Array, rows: Array, gaps_low: Array) -> Array:
+    rank = take(ranks.ranks.reshape(-1), features * ranks.ranks.shape[1] + rows)
+    return jnp.where((gaps_low > 0) & (rank == take(ranks.gap, features)), 0, rank)
 
 
 def _score(criterion: str, taken: tuple, rest: Array, sums: Array, least: Array) -> Array:
@@ -80,21 +79,6 @@ def _score(criterion: str, taken: tuple, rest: Array, sums: Array, least: Array)
 
 def _beats(score: Array, best: Array) -> Array:
     return score - TIE * jnp.abs(score) > best
-
-
-@jax.jit
-def _gather(
-    ranks: Ranks, features: Array, rows: Array, nodes: Array, scalars: Array, out: tuple
-) -> tuple:
-    def visit(place: Array, now: tuple) -> tuple:
-        out, count, top = now
-        row, node = entry(rows, place), entry(nodes, place)
-        rank = _rank(ranks, entry(features, node), row, scalars[1], entry)
-        out = tuple(with_entry(a, count, b) for a, b in zip(out, (row, node, rank), strict=True))
-        return out, count + (rank > 0), jnp.maximum(top, rank)
-
-    zero = jnp.int32(0)
-    return lax.fori_loop(zero, scalars[0], visit, (out, zero, zero))
 
 
 @partial(jax.jit, static_argnums=0)
@@ -179,13 +163,24 @@ def _in_turn(
     best: Best,
 ) -> Best:
     n, blank = len(members.rows), jnp.zeros_like(members.rows)
-    scalars = jnp.stack([members.count, trial.gaps_low])
-    used = Ranks(ranks.ranks, ranks.gap, None)  # type: ignore
-    items, count, top = as_one_kernel(
-        _gather, used, trial.features, members.rows, members.nodes, scalars, (blank,) * 3
+
+    def look_up(now: tuple[Array, Array, Array], block: Block) -> tuple[Array, Array, Array]:
+        rows, nodes = block.rows
+        own = _rank(ranks, take(trial.features, nodes), rows, trial.gaps_low)
+        places = with_window(now[1], block.start, nodes - level.first)
+        return (
+            with_window(now[0], block.start, own),
+            places,
+            jnp.maximum(now[2], integer_max(own * block.new)),
+        )
+
+    keys, places, top = sweep(
+        look_up, (blank, blank, jnp.int32(0)), members[:2], 1024, members.used
     )
-    order = counting_order(items[2], lax.iota(jnp.int32, n), count, top + 1, n + 1)
-    order = counting_order(items[1] - level.first, order, count, level.count, n)
+    order, count = list_positive(keys, members.used)
+    order = counting_order(keys, order, count, top + 1, n + 1)
+    order = counting_order(places, order, count, level.used, n)
+    items = (members.rows, members.nodes, keys)
     nodes = (level.totals, level.sums, trial.features, ranks.is_category)
     running = jnp.zeros((level.totals.shape[1], 2), level.totals.dtype)
     scalars = jnp.stack([count, trial.gaps_low])
@@ -204,8 +199,8 @@ def _in_parallel(
     best: Best,
 ) -> Best:
     places, spare = lax.iota(jnp.int32, len(members.rows)), len(level.sums)
-    rank = _rank(ranks, take(trial.features, members.nodes), members.rows, trial.gaps_low, take)
-    node = jnp.where((places < members.count) & (rank > 0), members.nodes, spare)
+    rank = _rank(ranks, take(trial.features, members.nodes), members.rows, trial.gaps_low)
+    node = jnp.where((places < members.used) & (rank > 0), members.nodes, spare)
     node, rank, row = lax.sort((node, -rank, members.rows), num_keys=2)
     rank, feature = -rank, take(trial.features, node)
     same = jnp.append(node[1:] == node[:-1], False)

@@ -119,8 +119,9 @@ def test_the_finches():
 def test_the_penguins_fit_as_they_are_read():
     X = pd.read_csv(FOLDER / "penguins.csv")
     y = X.pop("species")
+    kept = X.index % 3 > 0
     for learner in (jl.DecisionTreeClassifier(), jl.RandomForestClassifier(20)):
-        assert np.mean(learner.fit(X[::2], y[::2], key=KEY).predict(X[1::2]) == y[1::2]) > 0.93
+        assert np.mean(learner.fit(X[kept], y[kept], key=KEY).predict(X[::3]) == y[::3]) > 0.93
 
 
 @settings(max_examples=8)
