@@ -24,6 +24,11 @@ OPTIMISED = (
     "tests/kernels", "tests/solvers", "tests/svm", "test_billiard", "test_gradients.py",
     "test_heart", "float32", "binary_score", "distances_are_scipys",
 )  # fmt: skip
+# These repeat at a greater size or cost what quicker tests check. `-m slow` runs them.
+SLOW = (
+    "100_splits[Sparse", "100_splits[Exact PCM", "100_splits[Billiard",
+    *(f"objective_agree[{name}]" for name in ("letter", "fashion", "adult", "magic", "shuttle")),
+)  # fmt: skip
 with install_import_hook(
     [f"jaxlearn.{folder}.{name}" for folder, names in CHECKED.items() for name in names],
     "beartype.beartype",
@@ -40,6 +45,13 @@ matplotlib.use("Agg")
 np.set_printoptions(precision=5)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(word in item.nodeid for word in SLOW):
+            item.add_marker("slow")
 
 
 def pytest_collection_finish():
