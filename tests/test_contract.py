@@ -4,25 +4,20 @@ import copy
 import dataclasses
 import inspect
 import re
-import subprocess
-import sys
 
 import jax
 import numpy as np
 import pytest
 
 import jaxlearn as jl
-from benchmarks.__main__ import FAMILIES
 from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.iterative import IterativeLearner
-from jaxlearn.core.learner import Learner
 from jaxlearn.core.model import RegressorModel
 from jaxlearn.core.transformer import Transformer
 from jaxlearn.prototypes.nearest_prototype import PrototypeLearner
 from tests.subjects import (
     AGREEMENT,
     CREEP,
-    DOCS,
     ENSEMBLES,
     EXCEPTIONS,
     FOLLOW_ORDER,
@@ -66,24 +61,6 @@ def only(condition):
 classifiers = only(lambda _, kind: build(kind)._classifies)
 predictors = only(lambda _, kind: not issubclass(kind, Transformer | Clusterer | PrototypeLearner))
 iterative = only(lambda _, kind: issubclass(kind, IterativeLearner))
-
-
-def test_every_learner_is_found_documented_and_benchmarked():
-    def concrete(base):
-        for kind in base.__subclasses__():
-            yield from concrete(kind)
-            public = kind.__module__.startswith("jaxlearn") and kind.__name__[0] != "_"
-            if public and not inspect.isabstract(kind):
-                yield kind
-
-    assert set(concrete(Learner)) == set(LEARNERS.values())
-    assert {name for name, _ in EXCEPTIONS} <= set(LEARNERS)
-    benchmarks = "".join(map(inspect.getsource, FAMILIES.values()))
-    for name, kind in LEARNERS.items():
-        assert ">>>" in kind.__doc__
-        assert "gradient" in kind.__doc__
-        assert name in (DOCS / "api.md").read_text("utf-8")
-        assert f'"{name}"' in benchmarks
 
 
 def test_01_learners_and_models_are_immutable_pytrees(subject):
@@ -385,15 +362,6 @@ def test_09_float32_gives_the_float64_answer_or_an_error(subject):
     expected = set(hard) - ({"constant column"} if subject.name == "Calibrated" else set())
     linear = isinstance(getattr(subject.learner, "kernel", None), jl.kernels.Linear)
     assert answered >= ({"tiny", "duplicates"} if linear else expected)
-
-
-def test_09_importing_changes_no_setting_and_loads_no_extra():
-    program = (
-        "import sys, jax; before = dict(jax.config.values); import jaxlearn;"
-        "assert all(jax.config.values[name] == value for name, value in before.items());"
-        "assert not {'matplotlib', 'sklearn', 'pandas', 'tqdm'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True, cwd=DOCS.parent)
 
 
 def test_10_no_array_grows_with_the_square_of_the_rows(subject):

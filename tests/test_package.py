@@ -1,9 +1,15 @@
+import inspect
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from benchmarks.__main__ import FAMILIES
+from jaxlearn.core.learner import Learner
+from tests.subjects import DOCS, EXCEPTIONS, LEARNERS
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
@@ -39,3 +45,30 @@ def test_an_example_lowers_the_held_out_error(name, tmp_path, monkeypatch, capsy
     before, after = map(float, re.findall(r"held-out error ([\d.]+)", capsys.readouterr().out))
     assert after < 0.7 * before
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_every_learner_is_found_documented_and_benchmarked():
+    def concrete(base):
+        for kind in base.__subclasses__():
+            yield from concrete(kind)
+            public = kind.__module__.startswith("jaxlearn") and kind.__name__[0] != "_"
+            if public and not inspect.isabstract(kind):
+                yield kind
+
+    assert set(concrete(Learner)) == set(LEARNERS.values())
+    assert {name for name, _ in EXCEPTIONS} <= set(LEARNERS)
+    benchmarks = "".join(map(inspect.getsource, FAMILIES.values()))
+    for name, kind in LEARNERS.items():
+        assert ">>>" in kind.__doc__
+        assert "gradient" in kind.__doc__
+        assert name in (DOCS / "api.md").read_text("utf-8")
+        assert f'"{name}"' in benchmarks
+
+
+def test_importing_changes_no_setting_and_loads_no_extra():
+    program = (
+        "import sys, jax; before = dict(jax.config.values); import jaxlearn;"
+        "assert all(jax.config.values[name] == value for name, value in before.items());"
+        "assert not {'matplotlib', 'sklearn', 'pandas', 'tqdm'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=DOCS.parent)

@@ -60,7 +60,10 @@ def present_rows(sample_weight: Any, n_rows: int) -> np.ndarray:
 def find_categories(values: Any, where: str, gap_is_one: bool) -> tuple[Any, ...]:
     """The distinct values in order, and then None if there are gaps and `gap_is_one`."""
     if is_traced(values):
-        raise ValueError("X is traced, so its categories cannot be read. Give them in categories=.")
+        raise ValueError(
+            "X is traced, so its categories cannot be read. Give them to a OneHotEncoder, in "
+            "categories=."
+        )
     missing = is_missing(values)
     try:
         found = sorted(set(values[~missing].tolist()))

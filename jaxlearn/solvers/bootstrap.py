@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxlearn.core.learner import Fitted, Learner
-from jaxlearn.core.module import require_count, static
+from jaxlearn.core.module import count_or_share, require_count, static
 
 # From this mean on, a Poisson count is as good as normal.
 _NORMAL = 8
@@ -52,7 +52,7 @@ class Resampler(Learner[Fitted]):
     n_estimators: int = static(default=100)
     _: KW_ONLY
     bootstrap: bool = static(default=True)
-    max_samples: int | float | None = static(default=None)
+    max_samples: int | float | None = static(default=None, converter=count_or_share)
 
     def __check_init__(self) -> None:
         require_count("n_estimators", self.n_estimators)

@@ -14,7 +14,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.host import count_lanes, threads
 from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.learner import fit_traced, stamp
-from jaxlearn.core.module import frozen, is_traced, static
+from jaxlearn.core.module import count_or_share, frozen, is_traced, static
 from jaxlearn.core.moments import weighted_mean
 from jaxlearn.core.status import Info, Status, flag, is_failure
 from jaxlearn.solvers.bootstrap import Resampler
@@ -187,7 +187,7 @@ class RandomForestClassifier(_Forest[ForestClassifierModel], TreeClassifier[Fore
     _model: ClassVar[Any] = ForestClassifierModel
 
     _: KW_ONLY
-    max_features: int | float | str | None = static(default="sqrt")
+    max_features: int | float | str | None = static(default="sqrt", converter=count_or_share)
 
 
 class RandomForestRegressor(TreeRegressor[ForestRegressorModel], _Forest[ForestRegressorModel]):

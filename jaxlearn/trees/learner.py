@@ -13,6 +13,7 @@ from jaxlearn.core.learner import ANY_ROWS, Call, Classifier, Fitted, Learner, S
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     Setting,
+    count_or_share,
     require_choice,
     require_count,
     setting,
@@ -29,9 +30,9 @@ class TreeLearner(Learner[Fitted]):
     _: KW_ONLY
     criterion: str = static(default="gini")
     max_depth: int | None = static(default=None)
-    min_samples_split: int | float = static(default=2)
-    min_samples_leaf: int | float = static(default=1)
-    max_features: int | float | str | None = static(default=None)
+    min_samples_split: int | float = static(default=2, converter=count_or_share)
+    min_samples_leaf: int | float = static(default=1, converter=count_or_share)
+    max_features: int | float | str | None = static(default=None, converter=count_or_share)
     max_leaf_nodes: int | None = static(default=None)
     min_impurity_decrease: Setting = setting(0.0, NON_NEGATIVE, trainable=False)
     categorical_features: Any = static(default=None, converter=as_columns)

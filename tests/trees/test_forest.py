@@ -37,3 +37,14 @@ def test_a_sample_has_the_moments_of_that_many_rows(weight):
     weights, counts = resample(KEY, np.full(100_000, weight, np.float32), 1.0)
     assert_close(weights.mean(), weight, rtol=0.01)
     assert_close(counts.var(), max(weight, 1), rtol=0.03)
+
+
+def test_a_count_of_one_and_a_share_of_one_are_other_programs():
+    X, y = problem(100, 0, features=6)
+    roots = [
+        jl.RandomForestRegressor(8, max_features=own, max_depth=1, bootstrap=False)
+        .fit(X, y, key=KEY)
+        .nodes.feature[:, 0]
+        for own in (1, 1.0)
+    ]
+    assert [len(np.unique(own)) > 1 for own in roots] == [True, False]
