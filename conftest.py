@@ -24,9 +24,10 @@ OPTIMISED = (
     "tests/kernels", "tests/solvers", "tests/svm", "test_billiard", "test_gradients.py",
     "test_heart", "float32", "binary_score", "distances_are_scipys",
 )  # fmt: skip
-# These repeat at a greater size or cost what quicker tests check. `-m slow` runs them.
+# The longest tests outside the contract, left out so that CI ends in time. `-m slow` runs them.
 SLOW = (
-    "100_splits[Sparse", "100_splits[Exact PCM", "100_splits[Billiard",
+    "100_splits", "lowers_it[billiard]", "tolerance_on_real_rows", "gradients_through_nystroem",
+    "chooses_the_number_of_components",
     *(f"objective_agree[{name}]" for name in ("letter", "fashion", "adult", "magic", "shuttle")),
 )  # fmt: skip
 with install_import_hook(
