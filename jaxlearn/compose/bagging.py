@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxlearn.compose.wrapper import Wrapper, Wrapping, joint_info, require_classifier
 from jaxlearn.core.batching import map_members
+from jaxlearn.core.blocks import blank_result
 from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.learner import Call, Fitted, Learner, Schema, fit_traced
@@ -37,15 +38,15 @@ class Committee(Model):
     def _mean(self, answer: Callable[[Any], Array], shares: Array | None = None) -> Array:
         """The mean of the members' answers, which are formed one at a time."""
         count = len(self.models.info.status)
-        first = jax.eval_shape(
+        zeros = blank_result(
             lambda own: answer(jax.tree.map(lambda leaf: leaf[0], own)), self.models
         )
-        shares = jnp.full(count, 1 / count, first.dtype) if shares is None else shares
+        shares = jnp.full(count, 1 / count, zeros.dtype) if shares is None else shares
 
         def add(total: Array, item: tuple[Any, Array]) -> tuple[Array, None]:
             return total + item[1] * answer(item[0]), None
 
-        return lax.scan(add, jnp.zeros(first.shape, first.dtype), (self.models, shares))[0]
+        return lax.scan(add, zeros, (self.models, shares))[0]
 
 
 class BaggingClassifierModel(Committee, SharesModel):

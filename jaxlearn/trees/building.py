@@ -1,6 +1,6 @@
 """From rows and weights to a `Tree`: ranks once, and growth for each set of weights."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxlearn.core.data import Data
 from jaxlearn.core.float64 import in_float64, rounded
+from jaxlearn.core.frame import Frame
 from jaxlearn.core.keys import Key
 from jaxlearn.core.tight_loops import exact_argmin
 from jaxlearn.trees.criteria import Targets, purity
@@ -20,10 +21,8 @@ def _grow(
     rules: Rules, ranks: Ranks, y: Array, weight: Array, size: Array, draws: Draws | None
 ) -> tuple:
     """In float64, because a split's score is a running sum of differences of squares."""
-    origin: Any = 0
-    if rules.criterion == "squared_error":  # As in a `Frame`.
-        ends = (end(jnp.where(weight > 0, y, y[jnp.argmax(weight)])) for end in (jnp.min, jnp.max))
-        origin = jnp.clip(0, *ends)
+    is_real = rules.criterion == "squared_error"
+    origin = Frame.around(y[:, None], weight).origin[0] if is_real else 0
     targets = Targets.of(rules.criterion, y - origin, weight, size)
     nodes = Growth(rules, ranks, targets, draws).grow()
     weights = jnp.where(nodes.sums[:, 1] > 0, nodes.sums[:, 1], 1)
