@@ -22,6 +22,7 @@ LAYERS = [
     "maps",
     "prototypes",
     "trees",
+    "boosting",
     "preprocessing",
     "metrics",
     "compose",

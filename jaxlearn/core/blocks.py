@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int, PyTree
+from jaxtyping import Array, Bool, Int, Integer, PyTree
 
 from jaxlearn.core.batching import in_any_member
 from jaxlearn.core.tight_loops import window
@@ -27,7 +27,7 @@ def bucket(size: int, smallest: int = 256) -> int:
     return smallest << max(0, (size - 1) // smallest).bit_length()
 
 
-def take(rows: PyTree, index: Int[Array, "..."]) -> PyTree:
+def take(rows: PyTree, index: Integer[Array, "..."]) -> PyTree:
     """The rows at `index`, which must be in range, from every leaf."""
     return jax.tree.map(lambda leaf: jnp.take(leaf, index, axis=0, mode="clip"), rows)
 

@@ -1,89 +1,89 @@
-"""Sorts of small integers in linear time, as scalar loops that a CPU runs as one kernel each."""
+"""Ranks of floats in linear time, by loops of scalars that a CPU runs as one kernel."""
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.batching import one_by_one_on_cpu
-from jaxlearn.core.tight_loops import as_one_kernel, entry, ordered_bits, with_entry
+from jaxlearn.core.blocks import take
+from jaxlearn.core.masks import list_true, unpermute
+from jaxlearn.core.tight_loops import (
+    add_window,
+    as_one_kernel,
+    entry,
+    in_strides,
+    ordered_bits,
+    with_entry,
+)
 
-_DIGIT = 11
-
-
-@jax.jit
-def _count(keys: Array, order: Array, counts: Array, size: Array) -> Array:
-    def add(place: Array, counts: Array) -> Array:
-        key = entry(keys, entry(order, place))
-        return with_entry(counts, key, entry(counts, key) + 1)
-
-    return lax.fori_loop(jnp.int32(0), size, add, counts)
-
-
-@jax.jit
-def _accumulate(counts: Array, starts: Array, size: Array) -> Array:
-    def add(place: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
-        return with_entry(now[0], place, now[1]), now[1] + entry(counts, place)
-
-    return lax.fori_loop(jnp.int32(0), size, add, (starts, jnp.int32(0)))[0]
+_DIGIT, _HASH = 11, 14
 
 
-@jax.jit
-def _deal(keys: Array, order: Array, cursors: Array, dealt: Array, size: Array) -> Array:
-    def fetch(place: Array, cursors: Array) -> tuple[Array, Array, Array]:
+def _by_digit(bits: Array, shift: np.ndarray, order: Array, dealt: Array, count: Array) -> Array:
+    """The first `count` of `order`, sorted stably by one digit of their `bits`."""
+
+    def fetch(place: Array) -> tuple[Array, Array]:
         item = entry(order, place)
-        key = entry(keys, item)
-        return item, key, entry(cursors, key)
+        return item, (entry(bits, item) >> shift).astype(jnp.uint32) & ((1 << _DIGIT) - 1)
 
-    def deal(place: Array, now: tuple) -> tuple:
-        dealt, cursors, (item, key, target) = now
-        cursors = with_entry(cursors, key, target + 1)
-        # Fetching after the store is what keeps XLA from copying the cursors in every turn.
-        return with_entry(dealt, target, item), cursors, fetch(place + 1, cursors)
+    def tally(place: Array, sizes: Array) -> Array:
+        return add_window(sizes, fetch(place)[1], jnp.ones(1, jnp.uint32))
 
-    zero = jnp.int32(0)
-    return lax.fori_loop(zero, size, deal, (dealt, cursors, fetch(zero, cursors)))[0]
+    def accumulate(digit: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        return with_entry(now[0], digit, now[1]), now[1] + entry(sizes, digit)
+
+    def deal(place: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        item, digit = fetch(place)
+        cursors = add_window(now[0], digit, jnp.ones(1, jnp.uint32))
+        return cursors, with_entry(now[1], entry(cursors, digit) - 1, item)
+
+    zeros = jnp.zeros(1 << _DIGIT, jnp.uint32)
+    sizes = in_strides(tally, zeros, count)
+    starts = in_strides(accumulate, (zeros, np.uint32(0)), jnp.uint32(len(zeros)))[0]
+    return in_strides(deal, (starts, dealt), count)[1]
 
 
 @jax.jit
-def _list_positive(values: Array, listed: Array, size: Array) -> tuple[Array, Array]:
-    def append(place: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
-        return with_entry(now[0], now[1], place), now[1] + (entry(values, place) > 0)
+def _rank_listed(values: Array, bits: Array, order: Array, count: Array, blanks: tuple) -> tuple:
+    (spare, *found), width = blanks, 8 * bits.dtype.itemsize
+    for shift in range(0, width, _DIGIT):
+        order, spare = _by_digit(bits, np.array(shift, bits.dtype), order, spare, count), order
 
-    return lax.fori_loop(jnp.int32(0), size, append, (listed, jnp.int32(0)))
+    def note(place: Array, now: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        item, before = entry(order, place), entry(order, jnp.maximum(place, 1) - 1)
+        rank = now[2] + (entry(bits, item) != entry(bits, before))
+        return with_entry(now[0], item, rank), with_entry(now[1], rank, entry(values, item)), rank
 
-
-def list_positive(values: Int[Array, " n"], size: Array) -> tuple[Int[Array, " n"], Array]:
-    """`list_true` for the first `size` of some integers, at a cost that follows `size` alone."""
-    return as_one_kernel(_list_positive, values, jnp.zeros_like(values), size)
-
-
-def counting_order(
-    keys: Int[Array, " n"], order: Int[Array, " n"], size: Array, n_keys: Array, most_keys: int
-) -> Int[Array, " n"]:
-    """The first `size` items of `order`, sorted stably by `keys` that are under `n_keys`."""
-    zeros = jnp.zeros(most_keys, jnp.int32)
-    starts = as_one_kernel(
-        _accumulate, as_one_kernel(_count, keys, order, zeros, size), zeros, n_keys
-    )
-    return as_one_kernel(_deal, keys, order, starts, jnp.zeros_like(order), size)
+    return in_strides(note, (*found, jnp.int32(0)), count)[:2]
 
 
-def _radix_order(values: Array) -> Array:
-    bits, n = ordered_bits(values), len(values)
+def _in_turn(values: Array) -> tuple[Array, Array]:
+    """A radix sort of the rows that a hash table finds no equal row for."""
+    bits, rows = ordered_bits(values), lax.iota(jnp.int32, len(values))
     width = 8 * bits.dtype.itemsize
     bits = lax.bitcast_convert_type(bits ^ jnp.iinfo(bits.dtype).min, f"uint{width}")
+    slots = (bits * np.array(0x9E3779B97F4A7C15 >> (64 - width), bits.dtype)) >> (width - _HASH)
+    slots = slots.astype(jnp.int32)
+    twins = take(jnp.zeros(1 << _HASH, jnp.int32).at[slots].set(rows, mode="clip"), slots)
+    twins = jnp.where(take(bits, twins) == bits, twins, rows)
+    order, count = (own.astype(jnp.uint32) for own in list_true(twins == rows, len(rows)))
+    blanks = jnp.zeros_like(order), jnp.zeros_like(rows), jnp.full_like(values, jnp.inf)
+    ranks, distinct = as_one_kernel(_rank_listed, values, bits, order, count, blanks)
+    return take(ranks, twins), distinct
 
-    def by_digit(number: Array, order: Array) -> Array:
-        digits = (bits >> (number * _DIGIT).astype(bits.dtype)).astype(jnp.int32) % (1 << _DIGIT)
-        return counting_order(digits, order, jnp.int32(n), jnp.int32(1 << _DIGIT), 1 << _DIGIT)
 
-    return lax.fori_loop(0, -(-width // _DIGIT), by_digit, lax.iota(jnp.int32, n))
+def _in_parallel(values: Array) -> tuple[Array, Array]:
+    ordered, order = lax.sort((values, lax.iota(jnp.int32, len(values))))
+    ranks = jnp.cumsum(jnp.append(False, ordered[1:] != ordered[:-1]), dtype=jnp.int32)
+    return unpermute(ranks, order), jnp.full_like(values, jnp.inf).at[ranks].set(ordered)
 
 
 @one_by_one_on_cpu
-def sorting_order(values: Float[Array, " n"]) -> Int[Array, " n"]:
-    """``jnp.argsort``, many times faster on a CPU. NaN must have no sign, and comes last."""
-    return lax.platform_dependent(
-        values, cpu=_radix_order, default=lambda own: jnp.argsort(own).astype(jnp.int32)
-    )
+def dense_ranks(values: Float[Array, " n"]) -> tuple[Int[Array, " n"], Float[Array, " n"]]:
+    """Each value's place among the distinct values, and those in order, followed by infinity.
+
+    There must be no NaN and no -0.
+    """
+    return lax.platform_dependent(values, cpu=_in_turn, default=_in_parallel)

@@ -28,6 +28,7 @@ class Data(Module):
         pair_size: A bound on the rows of any two classes together.
         n_categories: If some columns hold codes of categories, their number for each column, with
             0 for a column of numbers.
+        held_out: The user's validation rows, if any.
     """
 
     X: Float[Array, "n d"]
@@ -37,6 +38,7 @@ class Data(Module):
     n_classes: int = static(default=0)
     pair_size: int = static(default=0)
     n_categories: tuple[int, ...] = static(default=())
+    held_out: "Data | None" = None
 
     @classmethod
     def labelled(cls, X: Any, index: Any, weight: Any, n_classes: int, few_rows: int = 0) -> "Data":

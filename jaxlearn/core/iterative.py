@@ -23,6 +23,7 @@ class State(Module):
     key: Key
     schema: Schema = static()
     shape: tuple[int, ...] = static()
+    held_out: Data | None
 
     @property
     def info(self) -> Info:
@@ -110,12 +111,7 @@ class IterativeLearner(Learner[Fitted]):
         warm_start: Fitted | None = None,
     ) -> State:
         """The state before the first step. The arguments are those of `fit`."""
-        call = self._call(X, y, sample_weight)
-        *_, runs = call.learner._begin(call.data, key, warm_start)
-        state = State(runs, key, call.schema, call.data.X.shape)
-        if not is_traced(runs):
-            explain(state.info.status, call, stacklevel=2)
-        return state
+        return first_state(self._call(X, y, sample_weight), key, warm_start)
 
     def step(self, state: State, X: Any, y: Any = None, *, sample_weight: Any = None) -> State:
         """Take one step, on the data that `init` saw. A finished state stays as it is."""
@@ -137,7 +133,16 @@ class IterativeLearner(Learner[Fitted]):
         call = self._call(X, y, sample_weight, state.schema)
         if call.data.X.shape != state.shape:
             raise ValueError(f"X has shape {call.data.X.shape}, but init saw {state.shape}.")
-        return call
+        return call._replace(data=call.data.replace(held_out=state.held_out))
+
+
+def first_state(call: Call, key: Key, earlier: Any) -> State:
+    """What ``init`` returns."""
+    *_, runs = call.learner._begin(call.data, key, earlier)
+    state = State(runs, key, call.schema, call.data.X.shape, call.data.held_out)
+    if not is_traced(runs):
+        explain(state.info.status, call, stacklevel=3)
+    return state
 
 
 @jax.jit

@@ -144,9 +144,28 @@ class Learner(Module, Generic[Fitted]):
         data = data.replace(n_categories=rows.n_categories) if rows.n_categories else data
         return Call(cast_floats(learner, rows.X.dtype), data, schema)
 
+    def _validated_call(self, X: Any, y: Any, sample_weight: Any, validation: Any) -> Call:
+        call = self._call(X, y, sample_weight)
+        if validation is None:
+            return call
+        if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
+            raise ValueError("validation must be (X, y), or (X, y, sample_weight).")
+        rows, truth, weight = (*validation, None)[:3]
+        own, data = self._call(rows, truth, weight, call.schema).data, call.data
+        if (own.X.shape[1], own.y.shape[1:]) != (data.X.shape[1], data.y.shape[1:]):
+            raise ValueError(
+                f"The validation rows must have {data.X.shape[1]} features, as X has, and as many "
+                "targets as y."
+            )
+        return call._replace(data=data.replace(held_out=cast_floats(own, data.X.dtype)))
+
     def _admit(self, data: Data, key: Key) -> tuple[Self, Data, Int[Array, ""]]:
         """The resolved learner, the screened data, and the status of both."""
         data, fault = self._screen(data)
+        if data.held_out is not None:
+            held_out, own = self._screen(data.held_out)
+            data = data.replace(held_out=self._weigh(held_out))
+            fault = worst(fault, own * (own != Status.ONE_CLASS.value))
         resolved = self._resolve(data, key)
         return (
             resolved,

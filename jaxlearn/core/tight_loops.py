@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Integer
 
 Result = TypeVar("Result")
 
@@ -35,18 +35,38 @@ def with_window(array: Array, start: Any, values: Array) -> Array:
     return lax.dynamic_update_slice_in_dim(array, values, start, 0, allow_negative_indices=False)
 
 
+def add_window(array: Array, start: Any, values: Array) -> Array:
+    """`array` with `values` added from `start` on, likewise."""
+    return with_window(array, start, window(array, start, len(values)) + values)
+
+
+def in_strides(step: Callable[[Array, Any], Any], carry: Any, end: Array, stride: int = 1) -> Any:
+    """Fold ``step(place, carry)`` over 0, `stride`, … under `end`, in the type of `end`."""
+
+    def turn(now: tuple[Array, Any]) -> tuple[Array, Any]:
+        return now[0] + stride, step(*now)
+
+    return lax.while_loop(lambda now: now[0] < end, turn, (jnp.zeros_like(end), carry))[1]
+
+
+def using(arguments: Any) -> Int[Array, ""]:
+    """0, in a way that XLA cannot foresee, so that all these `arguments` count as used."""
+    firsts = (leaf[(0,) * leaf.ndim].astype(jnp.float32) for leaf in jax.tree.leaves(arguments))
+    return (jnp.cos(sum(firsts)) > 2).astype(jnp.int32)
+
+
 def _reduce(values: Array, start: int, operation: Any) -> Array:
     """A single window is the form of a reduction which XLA vectorises on a CPU."""
     size, first = (len(values),), np.array(start, values.dtype)
     return lax.reduce_window(values, first, operation, size, size, "VALID")[0]
 
 
-def integer_sum(values: Int[Array, " n"]) -> Int[Array, ""]:
+def integer_sum(values: Integer[Array, " n"]) -> Integer[Array, ""]:
     """``jnp.sum``."""
     return _reduce(values, 0, lax.add)
 
 
-def integer_max(values: Int[Array, " n"]) -> Int[Array, ""]:
+def integer_max(values: Integer[Array, " n"]) -> Integer[Array, ""]:
     """``jnp.max``."""
     return _reduce(values, np.iinfo(values.dtype).min, lax.max)
 
@@ -78,8 +98,8 @@ def exact_argmin(values: Float[Array, " n"]) -> Int[Array, ""]:
 def as_one_kernel(loop: Callable[..., Result], *arguments: Any) -> Result:
     """Call a jitted `loop` so that a CPU runs all of it as one kernel, which is five times faster.
 
-    Such a kernel can hold no scatter, matrix product, sum of floats or inner loop. XLA aborts if
-    one of its arguments goes unused, so scalars that may should travel together in one array.
+    Such a kernel can hold no scatter, matrix product or long sum of float32. XLA aborts if one
+    of its arguments goes unused, so those that may must travel in one array, or pass `using`.
     """
     if jax.__version_info__ >= (0, 12):  # From here on XLA needs no hint.
         return loop(*arguments)

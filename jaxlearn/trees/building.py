@@ -11,34 +11,30 @@ from jaxlearn.core.float64 import in_float64, rounded
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.keys import Key
 from jaxlearn.core.tight_loops import exact_argmin
-from jaxlearn.trees.criteria import Targets, purity
-from jaxlearn.trees.growth import Draws, Growth, Rules, losses
-from jaxlearn.trees.ranks import Ranks, category_mask, rank_columns
+from jaxlearn.trees.by_level import grow_by_level
+from jaxlearn.trees.by_node import grow_by_node
+from jaxlearn.trees.criteria import Targets
+from jaxlearn.trees.ranks import Ranks, category_mask, midway, rank_columns
+from jaxlearn.trees.rules import Draws, Nodes, Rules
 from jaxlearn.trees.tree import Tree
 
 
-def _grow(
-    rules: Rules, ranks: Ranks, y: Array, weight: Array, size: Array, draws: Draws | None
-) -> tuple:
-    """In float64, because a split's score is a running sum of differences of squares."""
+def _grow(rules: Rules, ranks: Ranks, y: Array, weight: Array, size: Array, draws: Draws) -> Nodes:
+    """In float64, because the gain of a split is a difference of squares."""
     is_real = rules.criterion == "squared_error"
     origin = Frame.around(y[:, None], weight).origin[0] if is_real else 0
-    targets = Targets.of(rules.criterion, y - origin, weight, size)
-    nodes = Growth(rules, ranks, targets, draws).grow()
-    weights = jnp.where(nodes.sums[:, 1] > 0, nodes.sums[:, 1], 1)
-    gains = nodes.best.scores - purity(rules.criterion, nodes.sums[:, 0], weights)
-    gains = jnp.where(nodes.left > 0, jnp.maximum(gains, 0), 0) / weights[0]
-    impurity = losses(rules.criterion, nodes.sums) / weights
-    found = (
-        nodes.left,
-        nodes.best.splits,
-        nodes.gaps,
-        origin + nodes.totals / weights[:, None],
-        nodes.sums[:, 1],
-        impurity,
-        gains,
+    targets, room = Targets.of(rules.criterion, y - origin, weight, size), rules.capacity(len(y))
+    root = Nodes(
+        jnp.zeros(room, jnp.int32),
+        jnp.zeros((room, 4), jnp.int32),
+        jnp.zeros((room, rules.n_columns), weight.dtype),
+        jnp.zeros((room, 3), weight.dtype),
+        jnp.int32(1),
     )
-    return *(own[: rules.capacity(len(y))] for own in found), nodes.used
+    nodes = lax.platform_dependent(
+        rules, ranks, targets, draws, root, cpu=grow_by_node, default=grow_by_level
+    )
+    return nodes._replace(value=origin + nodes.value)
 
 
 def _best_first(tree: Tree, n_leaves: int) -> Tree:
@@ -62,34 +58,32 @@ class Builder(NamedTuple):
     data: Data
     rules: Rules
     ranks: Ranks
-    values: Float[Array, "d n+1"]
+    values: Float[Array, "d n"]
 
     @classmethod
     def of(cls, data: Data, rules: Rules) -> "Builder":
         """Sort the columns."""
-        if data.X.size >= 1 << 31:
-            raise ValueError(f"A tree takes under 2³¹ values; X has shape {data.X.shape}.")
+        if data.X.size >= 1 << 31 or len(data.X) >= 1 << 26:
+            raise ValueError(
+                f"A tree takes under 2²⁶ rows and 2³¹ values; X has shape {data.X.shape}."
+            )
         return cls(
             data, rules, *rank_columns(data.X, category_mask(data.n_categories, data.X.shape[1]))
         )
 
     def grow(self, weight: Float[Array, " n"], size: Float[Array, " n"], key: Key) -> Tree:
         """The tree of rows with this `weight`, which count as `size` rows. It has no derivative."""
-        (n, d), rules = self.data.X.shape, self.rules
-        draws = None if rules.n_tried == d or key is None else Draws.of(key, d, rules.capacity(n))
+        d, rules = self.data.X.shape[1], self.rules
+        draws = Draws.of(None if rules.n_tried == d else key, d)
         inputs = lax.stop_gradient((rules, self.ranks, self.data.y, weight, size, draws))
-        left, splits, gaps, value, weights, impurity, gains, count = rounded(
-            in_float64(_grow, *inputs)
-        )
-        feature, lower, upper, gaps_low = splits.T
+        left, splits, value, measures, count = rounded(in_float64(_grow, *inputs))
+        (feature, lower, upper, gaps), (weights, impurity, gains) = splits.T, measures.T
         low, high = self.values[feature, lower], self.values[feature, upper]
-        middle = low / 2 + high / 2
-        middle = jnp.where((middle < high) | (high == jnp.inf), jnp.maximum(middle, low), low)
         is_category = self.ranks.is_category[feature]
-        learnt = jnp.where(is_category, high == jnp.inf, gaps_low > 0)
+        learnt = jnp.where(is_category, high == jnp.inf, gaps == 2)
         larger = weights[left] > weights[left + 1]
-        gap_goes_left = jnp.where(gaps[left] + gaps[left + 1] > 0, learnt, larger)
-        threshold = jnp.where(left > 0, jnp.where(is_category, high, middle), 0)
+        gap_goes_left = jnp.where(gaps > 0, learnt, larger)
+        threshold = jnp.where(left > 0, jnp.where(is_category, high, midway(low, high)), 0)
         tree = Tree(
             left,
             feature * (left > 0),

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.core.data import Data, screen
+from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key, require_key, subkey
-from jaxlearn.core.learner import present, stamp
+from jaxlearn.core.learner import present
 from jaxlearn.core.module import NON_NEGATIVE, Keyword, Setting, require_count, setting, static
-from jaxlearn.core.status import Info, Status, flag, is_failure, worst
+from jaxlearn.core.status import Info, Status, flag, is_failure
 from jaxlearn.solvers.bootstrap import row_sizes
 from jaxlearn.trees.building import Builder
 from jaxlearn.trees.learner import TreeClassifier, TreeLearner, TreeRegressor
@@ -57,22 +57,13 @@ class _DecisionTree(TreeLearner[Grown]):
             validation: (X, y) or (X, y, weights). The tree is pruned to the smallest subtree with
                 the fewest errors, or the least squared error, on these rows.
         """
-        call = self._call(X, y, sample_weight)
-        if validation is None:
-            return present(call.learner._run(call.data, key), call)
-        if self.ccp_alpha is not None or len(validation) not in (2, 3):
-            raise ValueError("validation is (X, y). It chooses ccp_alpha, so leave that unset.")
-        rows, truth, weight = (*validation, None)[:3]
-        held_out = self._call(rows, truth, weight, call.schema).data
-        if held_out.X.shape[1] != call.data.X.shape[1]:
-            raise ValueError(
-                f"The validation rows must have {call.data.X.shape[1]} features, as X has."
-            )
-        return present(_fit_validated(call.learner, call.data, key, held_out), call)
+        if validation is not None and self.ccp_alpha is not None:
+            raise ValueError("validation chooses ccp_alpha, so leave that unset.")
+        call = self._validated_call(X, y, sample_weight, validation)
+        return present(call.learner._run(call.data, key), call)
 
-    def _fit(
-        self, data: Data, key: Key, fault: Int[Array, ""], held_out: Data | None = None
-    ) -> Grown:
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Grown:
+        held_out = data.held_out
         builder, weight = self._builder(data), data.weight * ~is_failure(fault)
         if builder.rules.n_tried < data.X.shape[1] or isinstance(self.ccp_alpha, Keyword):
             require_key(key, self)
@@ -122,15 +113,6 @@ class _DecisionTree(TreeLearner[Grown]):
             return total + held_out_losses(tree, pruning_alphas(tree), prices, held_out)
 
         return best_price(prices, lax.fori_loop(0, self.cv, add, jnp.zeros_like(prices)))
-
-
-@jax.jit
-def _fit_validated(learner: _DecisionTree[Grown], data: Data, key: Key, held_out: Data) -> Grown:
-    learner, data, fault = learner._admit(data, key)
-    held_out, own = screen(held_out, gaps=True)
-    fault = worst(fault, own * (own != Status.ONE_CLASS.value))
-    model = learner._fit(data, key, fault, learner._weigh(held_out))
-    return stamp(model, learner, fault, data.X.shape[1])
 
 
 class DecisionTreeClassifier(

@@ -21,7 +21,7 @@ from jaxlearn.core.module import (
 )
 from jaxlearn.solvers.bootstrap import row_sizes
 from jaxlearn.trees.building import Builder
-from jaxlearn.trees.growth import Rules
+from jaxlearn.trees.rules import Rules
 
 
 class TreeLearner(Learner[Fitted]):
@@ -88,6 +88,7 @@ class TreeLearner(Learner[Fitted]):
             self.max_depth,
             self.max_leaf_nodes,
             self._n_tried(data.X.shape[1]),
+            self.min_samples_leaf != 1 or isinstance(self.min_samples_leaf, float),
         )
         return Builder.of(data, rules)
 

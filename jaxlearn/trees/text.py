@@ -13,11 +13,9 @@ _LISTED_CLASSES = 3
 
 def ancestry(tree: Tree, node: int) -> list[int]:
     """The nodes from the root down to `node`."""
-    splits, line = np.flatnonzero(tree.left), [node]
+    parents, line = np.asarray(tree.parents()), [node]
     while line[-1]:
-        line.append(
-            int(splits[(line[-1] - 1) // 2])
-        )  # Children are numbered in their parents' order.
+        line.append(int(parents[line[-1]]))
     return line[::-1]
 
 

@@ -8,15 +8,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlearn.core.blocks import bucket, map_blocks, take
+from jaxlearn.core.blocks import bucket, take
 from jaxlearn.core.implicit import known_value
-from jaxlearn.core.masks import any_true, list_true
-
-_ROWS_AT_A_TIME = 2048
+from jaxlearn.core.masks import list_true
+from jaxlearn.trees.descent import Tests, find_leaves
 
 
 class Tree(NamedTuple):
-    """The first `node_count` nodes, level by level from the root. The rest is spare.
+    """The first `node_count` nodes, from the root on, each after its parent. The rest is spare.
 
     Attributes:
         left: The child for rows that pass the test, or 0 at a leaf. The other is the next node.
@@ -72,33 +71,13 @@ class Tree(NamedTuple):
         tree = Tree(*take(self._replace(left=left, gain=self.gain * splits)[:-1], order), count)  # type: ignore
         return tree._replace(left=tree.left * (places < count), gain=tree.gain * (places < count))
 
-    def step(
-        self, nodes: Int[Array, " n"], X: Float[Array, "n d"], is_category: np.ndarray
-    ) -> Array:
-        """Each row's next node. At a leaf it stays."""
-        left, feature, threshold = take((self.left, self.feature, self.threshold), nodes)
-        x = take(X.reshape(-1), lax.iota(jnp.int32, len(X)) * X.shape[1] + feature)
-        passes = x <= threshold
-        if is_category.any():
-            unseen = take(self.weight, left) >= take(self.weight, left + 1)
-            equal = jnp.where(x < 0, unseen, x == threshold)
-            passes = jnp.where(take(jnp.asarray(is_category), feature), equal, passes)
-        passes = jnp.where(jnp.isnan(x), take(self.gap_goes_left, nodes), passes)
-        return jnp.where(left > 0, left + ~passes, nodes)
-
     def leaves(self, X: Float[Array, "n d"], is_category: np.ndarray) -> Int[Array, " n"]:
         """The leaf of each row."""
-        tree, X = lax.stop_gradient((self, X))
-
-        def descend(rows: Array) -> Array:
-            def step(now: tuple[Array, Array]) -> tuple[Array, Array]:
-                nodes = tree.step(now[0], rows, is_category)
-                return nodes, any_true(nodes != now[0])
-
-            root = jnp.zeros(len(rows), jnp.int32)
-            return lax.while_loop(lambda now: now[1], step, (root, jnp.bool(True)))[0]
-
-        return map_blocks(descend, X, _ROWS_AT_A_TIME)
+        unseen = take(self.weight, self.left) >= take(self.weight, self.left + 1)
+        kinds = (
+            (take(jnp.asarray(is_category), self.feature), unseen) if is_category.any() else None
+        )
+        return find_leaves(*lax.stop_gradient((Tests(*self[:4], kinds), X)))
 
     def following(self, X: Array, y: Array, weight: Array, is_category: np.ndarray) -> "Tree":
         """The same tree, in which a leaf's value has the derivative of the mean of its rows."""

@@ -108,7 +108,10 @@ class TreeModel(LeafModel):
 
     def get_depth(self) -> int:
         """The most tests on the way to a leaf."""
-        return len(text.ancestry(tree := self._concrete(), len(tree.left) - 1)) - 1
+        left, level, depth = self._concrete().left, np.zeros(1, int), 0
+        while len(firsts := left[level][left[level] > 0]):
+            level, depth = np.append(firsts, firsts + 1), depth + 1
+        return depth
 
     def cost_complexity_pruning_path(self) -> PruningPath:
         """Every subtree that `prune` can give, from this tree to its root."""

@@ -8,8 +8,8 @@ from sklearn import tree as peers
 
 import jaxlearn as jl
 from benchmarks.datasets import FOLDER
-from jaxlearn.core.counting import sorting_order
-from jaxlearn.trees import search
+from jaxlearn.core import counting
+from jaxlearn.trees import building, descent
 from tests.support import assert_close, col, needs_data, problem
 
 KEY = jax.random.key(0)
@@ -156,21 +156,27 @@ def test_the_search_for_accelerators_grows_the_same_tree(criterion, monkeypatch)
     learner = getattr(jl, KINDS[criterion])(
         criterion=criterion, categorical_features=0, max_features=2
     )
-    expected = learner.fit(X, y, sample_weight=weight, key=KEY).tree
-    monkeypatch.setattr(search, "_in_turn", search._in_parallel)
+    model = learner.fit(X, y, sample_weight=weight, key=KEY)
+    expected = answers(model, new := X[::-1] * [1, 0.9, 1.1, 1])
+    monkeypatch.setattr(building, "grow_by_node", building.grow_by_level)
+    monkeypatch.setattr(descent, "_in_turn", descent._in_parallel)
     jax.clear_caches()
-    found = learner.fit(X, y, sample_weight=weight, key=KEY).tree
+    found = learner.fit(X, y, sample_weight=weight, key=KEY)
+    assert found.export_text(max_depth=99) == model.export_text(max_depth=99)
+    assert_close(answers(found, new), expected, 1e-6)
     jax.clear_caches()
-    for own, other in zip(found, expected, strict=True):
-        assert_close(own, other, 1e-6)
 
 
 @given(
     st.lists(st.floats(allow_nan=False, allow_subnormal=False, width=32), min_size=9, max_size=9)
 )
-def test_the_radix_sort_sorts(values):
-    values = np.float32(values)
-    assert_close(values[jax.jit(sorting_order)(values)], np.sort(values))
+def test_ranks_are_numpys(values):
+    values = np.float32(values + values[:4]) + 0
+    distinct, expected = np.unique(values, return_inverse=True)
+    for rank in (counting._in_turn, counting._in_parallel):
+        ranks, found = jax.jit(rank)(values)
+        assert_close(ranks, expected)
+        assert_close(found[: len(distinct)], distinct)
 
 
 def test_names_stay_text():
