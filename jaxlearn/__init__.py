@@ -1,6 +1,8 @@
 """Classical machine learning as pure JAX functions, with jit, vmap and grad through every fit."""
 
 from jaxlearn import kernels, metrics, plot, solvers
+from jaxlearn.boosting.learner import GradientBoostingClassifier, GradientBoostingRegressor
+from jaxlearn.boosting.model import BoostingClassifierModel, BoostingRegressorModel
 from jaxlearn.clustering.agglomerative import AgglomerativeClustering, AgglomerativeModel
 from jaxlearn.clustering.art import FuzzyART, FuzzyARTModel
 from jaxlearn.clustering.centres import KMeansModel
@@ -105,6 +107,8 @@ __all__ = [
     "BayesPerceptron",
     "BilliardBayesPointMachine",
     "BilliardModel",
+    "BoostingClassifierModel",
+    "BoostingRegressorModel",
     "Calibrated",
     "CalibratedModel",
     "ClassicalMDS",
@@ -126,6 +130,8 @@ __all__ = [
     "GTMModel",
     "GaussianMixture",
     "GaussianMixtureModel",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "Grid",
     "GridResult",
     "ImputerModel",

@@ -248,3 +248,23 @@ class SharesModel(ClassifierModel):
     def predict_proba(self, X: Any) -> Float[Array, "n k"]:
         """The probability of each of `classes`."""
         return self._answer("_predict_proba", X)
+
+
+class LogitsModel(SharesModel):
+    """A classifier whose scores are log odds, or for many classes the logits of a softmax."""
+
+    @abc.abstractmethod
+    def _decision_function(self, X: Float[Array, "n d"]) -> Array: ...
+
+    def _predict_log_proba(self, X: Float[Array, "n d"]) -> Float[Array, "n k"]:
+        scores = self._decision_function(X)
+        if scores.ndim == 1:
+            return jax.nn.log_sigmoid(jnp.stack([-scores, scores], axis=1))
+        return jax.nn.log_softmax(scores, axis=1)
+
+    def _predict_proba(self, X: Float[Array, "n d"]) -> Float[Array, "n k"]:
+        return jnp.exp(self._predict_log_proba(X))
+
+    def predict_log_proba(self, X: Any) -> Float[Array, "n k"]:
+        """The logarithm of `predict_proba`, which does not underflow."""
+        return self._answer("_predict_log_proba", X)

@@ -24,29 +24,11 @@ from jaxlearn.trees.building import Builder
 from jaxlearn.trees.rules import Rules
 
 
-class TreeLearner(Learner[Fitted]):
-    """The settings of growth."""
+class TableLearner(Learner[Fitted]):
+    """A learner that takes categories and gaps as they come."""
 
     _: KW_ONLY
-    criterion: str = static(default="gini")
-    max_depth: int | None = static(default=None)
-    min_samples_split: int | float = static(default=2, converter=count_or_share)
-    min_samples_leaf: int | float = static(default=1, converter=count_or_share)
-    max_features: int | float | str | None = static(default=None, converter=count_or_share)
-    max_leaf_nodes: int | None = static(default=None)
-    min_impurity_decrease: Setting = setting(0.0, NON_NEGATIVE, trainable=False)
     categorical_features: Any = static(default=None, converter=as_columns)
-
-    def __check_init__(self) -> None:
-        for name, least in (("max_depth", 1), ("max_leaf_nodes", 2)):
-            if getattr(self, name) is not None:
-                require_count(name, getattr(self, name), least)
-        for name, least in (("min_samples_split", 2), ("min_samples_leaf", 1), ("max_features", 1)):
-            own = getattr(self, name)
-            if name == "max_features" and isinstance(own, str | None):
-                require_choice(name, own, ("sqrt", "log2", None))
-            elif not (isinstance(own, float) and 0 < own <= 1):
-                require_count(f"{name}, unless it is a share up to 1.0,", own, least)
 
     @property
     def _takes_gaps(self) -> bool:
@@ -63,6 +45,30 @@ class TreeLearner(Learner[Fitted]):
             zip(chosen, read_categories(columns, chosen, names, sample_weight, False), strict=True)
         )
         return Coding(tuple(map(found.get, range(len(columns)))), False, True) if found else None
+
+
+class TreeLearner(TableLearner[Fitted]):
+    """The settings of growth."""
+
+    _: KW_ONLY
+    criterion: str = static(default="gini")
+    max_depth: int | None = static(default=None)
+    min_samples_split: int | float = static(default=2, converter=count_or_share)
+    min_samples_leaf: int | float = static(default=1, converter=count_or_share)
+    max_features: int | float | str | None = static(default=None, converter=count_or_share)
+    max_leaf_nodes: int | None = static(default=None)
+    min_impurity_decrease: Setting = setting(0.0, NON_NEGATIVE, trainable=False)
+
+    def __check_init__(self) -> None:
+        for name, least in (("max_depth", 1), ("max_leaf_nodes", 2)):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name), least)
+        for name, least in (("min_samples_split", 2), ("min_samples_leaf", 1), ("max_features", 1)):
+            own = getattr(self, name)
+            if name == "max_features" and isinstance(own, str | None):
+                require_choice(name, own, ("sqrt", "log2", None))
+            elif not (isinstance(own, float) and 0 < own <= 1):
+                require_count(f"{name}, unless it is a share up to 1.0,", own, least)
 
     def _n_tried(self, d: int) -> int:
         wanted = self.max_features

@@ -1,0 +1,282 @@
+"""One tree of Newton steps, grown by always splitting the leaf that gains most.
+
+Only the smaller child of a split is tallied: its sibling's sums are the parent's less its own.
+Floats must be float64.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, UInt32
+
+from jaxlearn.boosting.bins import GAP, Bins, decode
+from jaxlearn.boosting.tallies import Listed, Place
+from jaxlearn.core.blocks import round_up, take
+from jaxlearn.core.module import Module, static
+from jaxlearn.core.tight_loops import (
+    as_one_kernel,
+    entry,
+    in_strides,
+    integer_max,
+    using,
+    with_entry,
+)
+from jaxlearn.trees.spans import ZERO
+from jaxlearn.trees.tree import Tree
+
+_PLACE_BITS = 26
+_LOW = np.int64((1 << _PLACE_BITS) - 1)
+# A gain under this share of the node's own score is rounding.
+_ROUNDING = 1e-11
+_MOST_KEPT = 1 << 26
+
+
+class Limits(Module):
+    """When to split, and how far a leaf moves its rows.
+
+    Attributes:
+        least_curvature: The least of a leaf.
+        longest_step: The greatest size of a leaf's value.
+    """
+
+    learning_rate: Float[Array, ""]
+    l2: Float[Array, ""]
+    least_leaf: Float[Array, ""]
+    least_curvature: Float[Array, ""]
+    longest_step: float = static()
+    max_depth: int = static()
+    max_leaves: int = static()
+
+    def value(self, gradient: Array, curvature: Array) -> Array:
+        """That of a leaf with these sums."""
+        divisor = curvature + self.l2
+        usable = divisor > 1e-9 * self.least_curvature
+        step = jnp.where(usable, -self.learning_rate * gradient / jnp.where(usable, divisor, 1), 0)
+        return jnp.clip(step, -self.longest_step, self.longest_step)
+
+    def gains(self, whole: Array, marked: Array) -> Array:
+        """Twice the fall in the loss from each test, or 0 if it is not allowed."""
+        (g, h, size), (rest_g, rest_h, rest_size) = marked, whole[:, None] - marked
+        allowed = (jnp.minimum(size, rest_size) >= self.least_leaf) & (
+            jnp.minimum(h, rest_h) >= self.least_curvature
+        )
+        h, rest_h = h + self.l2, rest_h + self.l2
+        own = whole[0] * whole[0] / (whole[1] + self.l2)
+        gains = (g * g * rest_h + rest_g * rest_g * h) / (h * rest_h) - own
+        return jnp.where(allowed & (gains > _ROUNDING * own), gains, 0)
+
+
+def _keys(gains: Array, places: Array) -> Array:
+    """Integers whose maximum is the last of the best `gains`, which tie if 8 digits agree.
+
+    The factor keeps round numbers off the edges between the keys.
+    """
+    return (lax.bitcast_convert_type(gains * np.euler_gamma, jnp.int64) & ~_LOW) | places
+
+
+class Room(NamedTuple):
+    """Arrays that one tree leaves to the next, because they are large.
+
+    Attributes:
+        sums: For each leaf, its three sums over the rows that each test marks.
+    """
+
+    tallies: Any
+    sums: Float[Array, "leaves 3 tests"]
+
+
+class _Growth(NamedTuple):
+    """A tree so far.
+
+    Attributes:
+        places: Each node's `Place`. Its range is empty once it has split.
+        links: Its left child, its test, and its entry in ``room.sums``.
+        totals: Its three sums, then those of its test's marked rows, and the gain.
+        keys: Of its gain, while it is a leaf.
+    """
+
+    used: UInt32[Array, ""]
+    places: UInt32[Array, "nodes 4"]
+    links: UInt32[Array, "nodes 3"]
+    totals: Float[Array, "nodes 7"]
+    keys: Array
+    room: Room
+
+
+class Grower(NamedTuple):
+    """What all the trees of a fit share."""
+
+    limits: Limits
+    bins: Bins
+    tallies: Any
+
+    def room(self) -> Room:
+        """Blank arrays. If every leaf's sums would be too many, both children are tallied."""
+        size, leaves = round_up(len(self.bins.tests), self.tallies.block), self.limits.max_leaves
+        shape = leaves if 3 * size * leaves <= _MOST_KEPT else 1, 3, size
+        return Room(self.tallies.room(len(self.bins.edges)), jnp.zeros(shape, self.limits.l2.dtype))
+
+    def _block(self, sums: Array, leaf: Array, start: Array, size: int) -> Array:
+        at = leaf, ZERO, start
+        return lax.dynamic_slice(sums, at, (1, 3, size), allow_negative_indices=False)[0]
+
+    def _subtract(self, sums: Array, parent: Array, child: Array) -> Array:
+        def step(start: Array, sums: Array) -> Array:
+            whole, own = (
+                self._block(sums, one, start, self.tallies.block) for one in (parent, child)
+            )
+            at = parent, ZERO, start
+            return lax.dynamic_update_slice(
+                sums, (whole - own)[None], at, allow_negative_indices=False
+            )
+
+        return in_strides(step, sums, self.bins.n_tests, self.tallies.block)
+
+    def _may_split(self, node: Place, whole: Array) -> Array:
+        return (node.depth < self.limits.max_depth) & (whole[2] >= 2 * self.limits.least_leaf)
+
+    def _note(self, now: _Growth, node: Place, whole: Array, leaf: Array, wanted: Array) -> _Growth:
+        """Add a leaf, with its best test."""
+        sums, block, n_tests = now.room.sums, self.tallies.block, self.bins.n_tests
+
+        def search(start: Array, best: Array) -> Array:
+            places = (start + lax.iota(jnp.uint32, block)).astype(jnp.int64)
+            gains = self.limits.gains(whole, self._block(sums, leaf, start, block))
+            return jnp.maximum(best, integer_max(_keys(gains, places) * (places < n_tests)))
+
+        best = in_strides(search, jnp.int64(0), n_tests * wanted, block)
+        place = (best & _LOW).astype(jnp.uint32)
+        gain = lax.bitcast_convert_type(best & ~_LOW, whole.dtype) / np.euler_gamma
+        totals = jnp.concatenate([whole, self._block(sums, leaf, place, 1)[:, 0], gain[None]])
+        link = jnp.stack([ZERO, entry(self.bins.tests, place), leaf])
+        new = jnp.stack(node), link, totals, (best & ~_LOW) | (_LOW - node.number)
+        places, links, totals, keys = map(with_entry, now[1:5], [node.number] * 4, new)
+        return _Growth(now.used, places, links, totals, keys, now.room)
+
+    def _add_leaves(
+        self, now: _Growth, parts: Array, pair: tuple, parent: Array, count: Any
+    ) -> _Growth:
+        """Add the first `count` of a `pair` of places and totals. The smaller comes first."""
+        keeps = len(now.room.sums) > 1
+        own = now.used // 2 * keeps
+        last = now.used == len(now.keys)
+        wanted = [
+            self._may_split(Place(*node), whole) & ~last for node, whole in zip(*pair, strict=True)
+        ]
+
+        def add(side: Array, now: _Growth) -> _Growth:
+            node, whole = Place(*entry(pair[0], side)), entry(pair[1], side)
+            tallied = (
+                (side == 0) & (wanted[0] | wanted[1]) if keeps else entry(jnp.stack(wanted), side)
+            )
+
+            def tally(_: Array, room: Room) -> Room:
+                return Room(*self.tallies.tally(room.tallies, node, parts, room.sums, own))
+
+            room = in_strides(tally, now.room, tallied.astype(jnp.uint32))
+            if keeps:
+                sums = in_strides(
+                    lambda _, sums: self._subtract(sums, parent, own), room.sums, side * wanted[1]
+                )
+                room = room._replace(sums=sums)
+            leaf = jnp.where(side == 0, own, parent)
+            return self._note(
+                now._replace(room=room), node, whole, leaf, entry(jnp.stack(wanted), side)
+            )
+
+        return in_strides(add, now, count)
+
+    def _sides(self, test: Array, totals: Array) -> tuple[Array, Array]:
+        """Whether the marked rows go left, and whether gaps go with them."""
+        marks_gaps = self.bins.marks_gaps(test, 2 * totals[..., 5] >= totals[..., 2])
+        return take(self.bins.is_category, decode(test)[0]), marks_gaps
+
+    def _split(self, now: _Growth, number: Array) -> tuple[_Growth, tuple, Array]:
+        node, (_, test, leaf) = Place(*entry(now.places, number)), entry(now.links, number)
+        totals, left = entry(now.totals, number), now.used
+        marked_left, marks_gaps = self._sides(test, totals)
+
+        def goes_right(rows: Array) -> Array:
+            return self.bins.marks(test, marks_gaps, rows) ^ marked_left
+
+        tallies, middle = self.tallies.part(now.room.tallies, node, goes_right, left)
+        places = jnp.array(
+            [
+                [left, node.depth + 1, node.first, middle],
+                [left + 1, node.depth + 1, middle, node.end],
+            ]
+        )
+        sums = jnp.stack([totals[3:6], totals[:3] - totals[3:6]])
+        marked_less = 2 * totals[5] < totals[2]
+        places = jnp.where(marked_less == marked_left, places, places[::-1])
+        now = _Growth(
+            left + 2,
+            with_entry(now.places, number, jnp.stack(node._replace(end=node.first))),
+            with_entry(now.links, number, jnp.stack([left, test, leaf])),
+            now.totals,
+            with_entry(now.keys, number, jnp.int64(0)),
+            now.room._replace(tallies=tallies),
+        )
+        return now, (places, jnp.where(marked_less, sums, sums[::-1])), leaf
+
+    def _describe(self, grown: _Growth, values: Array) -> Tree:
+        left, test, _ = grown.links.astype(jnp.int32).T
+        (column, _, first), splits = decode(test), left > 0
+        threshold = self.bins.edges[column, jnp.where(first == GAP, GAP, first - 1)]
+        marked_left, marks_gaps = self._sides(test, grown.totals)
+        sizes = grown.totals[:, 2]
+        return Tree(
+            left,
+            column * splits,
+            jnp.where(splits, threshold, 0),
+            marks_gaps == marked_left,
+            values[:, None],
+            sizes,
+            jnp.zeros_like(sizes),
+            grown.totals[:, 6] * splits,
+            grown.used.astype(jnp.int32),
+        )
+
+    def grow(self, room: Room, parts: Float[Array, "n 4"]) -> tuple[Room, Tree, Array]:
+        """The `room` again, the tree, and its value at each row."""
+        size = 2 * self.limits.max_leaves - 1
+        tallies, root = self.tallies.begin(room.tallies)
+        start = _Growth(
+            jnp.uint32(1),
+            *(jnp.zeros((size, width), jnp.uint32) for width in (4, 3)),
+            jnp.zeros((size, 7), parts.dtype),
+            jnp.zeros(size, jnp.int64),
+            room._replace(tallies=tallies),
+        )
+        whole = jnp.stack([jnp.sum(parts[:, part]) for part in range(3)])
+        pair = jnp.stack([jnp.stack(root)] * 2), jnp.stack([whole] * 2)
+        arguments = self, start, pair, parts, jnp.zeros(len(parts), parts.dtype)
+        on_cpu = isinstance(self.tallies, Listed)
+        grown, values, moves = as_one_kernel(_grow, *arguments) if on_cpu else _grow(*arguments)
+        return grown.room, self._describe(grown, values), moves
+
+
+@jax.jit
+def _grow(grower: Grower, start: _Growth, root: tuple, parts: Array, moves: Array) -> tuple:
+    def turn(state: tuple[_Growth, tuple, Array, Array]) -> tuple[_Growth, tuple, Array, Array]:
+        now = grower._add_leaves(state[0], parts, *state[1:])
+        best = integer_max(now.keys)
+        goes_on = ((best > _LOW) & (now.used < len(now.keys))).astype(jnp.uint32)
+        number = (_LOW - (best & _LOW)).astype(jnp.uint32)
+        # A loop of one turn or none, because a branch would copy the arrays.
+        state = in_strides(
+            lambda _, own: grower._split(own[0], number), (now, *state[1:3]), goes_on
+        )
+        return *state, 2 * goes_on
+
+    one = 1 + using((grower, start, root, parts, moves)).astype(jnp.uint32)
+    grown = lax.while_loop(lambda state: state[3] > 0, turn, (start, root, jnp.uint32(0), one))[0]
+    values = grower.limits.value(grown.totals[:, 0], grown.totals[:, 1])
+    return (
+        grown,
+        values,
+        grower.tallies.spread(grown.room.tallies, grown.places, values, grown.used, moves),
+    )

@@ -1,0 +1,76 @@
+"""Iterative learners that watch rows which they do not train on."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxlearn.core.data import Data
+from jaxlearn.core.iterative import IterativeLearner, State, first_state
+from jaxlearn.core.keys import Key
+from jaxlearn.core.learner import Fitted, present
+from jaxlearn.core.masks import unpermute
+
+_GOLDEN = np.uint32(0x9E3779B9)
+
+
+def spread_sample(data: Data, share: Float[Array, ""]) -> Bool[Array, " n"]:
+    """That `share` of the present rows, spread evenly through each class, and never its first.
+
+    Multiples of the golden ratio follow no period that the rows may have, and need no key.
+    """
+    order = data.by_class if data.n_classes else jnp.arange(len(data.X))
+    present = data.weight[order] > 0
+    places = jnp.cumsum(present, dtype=jnp.uint32) - present
+    if data.n_classes:
+        sizes = jnp.zeros(data.n_classes, jnp.uint32).at[data.y].add(data.weight > 0)
+        places -= (jnp.cumsum(sizes) - sizes)[data.y[order]]
+    phase = ((places * _GOLDEN) >> 8).astype(jnp.float32) * 2.0**-24
+    return unpermute(present & (phase > 1 - lax.stop_gradient(share)), order)
+
+
+class EarlyStopper(IterativeLearner[Fitted]):
+    """An iterative learner whose `fit` and `init` take validation rows."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        key: Key = None,
+        warm_start: Fitted | None = None,
+        progress: bool = False,
+        validation: tuple[Any, ...] | None = None,
+    ) -> Fitted:
+        """Train on the rows of `X` and return the model.
+
+        Args:
+            X: An array, nested lists or a data frame.
+            y: Labels or targets.
+            sample_weight: Weight 0 is an absent row, and weight 2 a repeated one.
+            key: A JAX random key. Learners that are not random ignore it.
+            warm_start: A model of this kind to go on from.
+            progress: Show a bar in a plain call. It needs tqdm.
+            validation: (X, y) or (X, y, weights). The fit stops when their loss stops falling.
+
+        Raises:
+            ValueError: For bad input, in a plain call. Under a trace, ``model.info`` says so.
+        """
+        call = self._validated_call(X, y, sample_weight, validation)
+        return present(call.learner._run(call.data, key, warm_start, progress), call)
+
+    def init(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        key: Key = None,
+        warm_start: Fitted | None = None,
+        validation: tuple[Any, ...] | None = None,
+    ) -> State:
+        """The state before the first step. It keeps the `validation` rows."""
+        return first_state(self._validated_call(X, y, sample_weight, validation), key, warm_start)
