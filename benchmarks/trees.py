@@ -1,4 +1,4 @@
-"""Trees and their ensembles against scikit-learn, on all cores, and intelex."""
+"""Trees and their ensembles against scikit-learn, on all cores, intelex and LightGBM."""
 
 import importlib.util
 from functools import partial
@@ -12,7 +12,7 @@ import jaxlearn as jl
 from benchmarks.datasets import split
 from benchmarks.harness import OURS, Case
 
-SKLEARN, KEY = "scikit-learn", jax.random.key(0)
+SKLEARN, LIGHTGBM, KEY = "scikit-learn", "LightGBM", jax.random.key(0)
 SETS = ("magic", "spambase", "adult", "letter", "satellite", "california")
 UNSEEN = ("heart", "digits", "shuttle")
 
@@ -51,15 +51,32 @@ def committee(name, data):
     return calls, lambda _, model: f"{score(y_test, np.asarray(model.predict(X_test))):.3f}"
 
 
+def boost(data):
+    """Without early stopping, so that all grow the same number of trees."""
+    import lightgbm
+
+    X, y, X_test, y_test = split(data)
+    is_real = y.dtype.kind == "f"
+    name = "GradientBoostingRegressor" if is_real else "GradientBoostingClassifier"
+    peers = {
+        LIGHTGBM: (lightgbm.LGBMRegressor if is_real else lightgbm.LGBMClassifier)(verbose=-1),
+        SKLEARN: getattr(ensemble, f"Hist{name}")(early_stopping=False),
+    }
+    calls = {OURS: partial(getattr(jl, name)(early_stopping=False).fit, X, y)}
+    calls |= {own: partial(peer.fit, X, y) for own, peer in peers.items()}
+    score = metrics.r2_score if is_real else metrics.accuracy_score
+    return calls, lambda _, model: f"{score(y_test, np.asarray(model.predict(X_test))):.3f}"
+
+
 def predict(data):
     fits, X, score = _fits(True, data)
     calls = {name: partial(own().predict, X) for name, own in fits.items()}
     return calls, lambda _, found: f"{score(np.asarray(found)):.3f}"
 
 
-def large():
+def large(learner):
     X, y, *_ = split("synthetic-500000x16")
-    return {OURS: partial(jl.RandomForestClassifier().fit, X, y, key=KEY)}, lambda *_: "–"
+    return {OURS: partial(learner.fit, X, y, key=KEY)}, lambda *_: "–"
 
 
 def cases():
@@ -72,6 +89,8 @@ def cases():
             yield Case(
                 table, data, partial(build, data), cold=data == "magic" and build is not predict
             )
+    for data in SETS + UNSEEN:
+        yield Case("boosting", data, partial(boost, data), cold=data == "magic", pause=0.2)
     for name, data in (
         ("AdaBoostClassifier", "magic"),
         ("AdaBoostClassifier", "spambase"),
@@ -79,16 +98,17 @@ def cases():
         ("BaggingRegressor", "california"),
     ):
         yield Case("others", f"{name}, {data}", partial(committee, name, data))
-    yield Case("500,000 rows", "forest", large, cold=True)
+    yield Case("500,000 rows", "forest", partial(large, jl.RandomForestClassifier()), cold=True)
+    yield Case(
+        "500,000 rows", "boosting", partial(large, jl.GradientBoostingClassifier()), cold=True
+    )
 
 
 def summarise(results):
     """Each target beside its measured figure."""
 
-    def mean(table):
-        ratios = [
-            r.speedup(SKLEARN) for r in results if r.case.table == table and r.case.name in SETS
-        ]
+    def mean(table, peer=SKLEARN):
+        ratios = [r.speedup(peer) for r in results if r.case.table == table and r.case.name in SETS]
         return ratios and geometric_mean(ratios)
 
     peaks = [result.peak_gb for result in results if result.case.table == "500,000 rows"]
@@ -96,5 +116,6 @@ def summarise(results):
         ("One tree against scikit-learn, geometric mean", "1"): mean("one tree"),
         ("A forest's fit", "2"): mean("forest"),
         ("Its predictions", "2"): mean("forest, predict"),
+        ("Boosting against LightGBM", "1"): mean("boosting", LIGHTGBM),
         ("500,000 rows, peak GB", "under 4"): max(peaks, default=None),
     }

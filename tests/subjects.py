@@ -14,7 +14,7 @@ from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.learner import Learner
 from jaxlearn.core.model import RegressorModel
 from jaxlearn.core.transformer import Transformer
-from jaxlearn.trees.learner import TreeLearner
+from jaxlearn.trees.learner import TableLearner
 from tests.support import (
     problem,
 )
@@ -52,6 +52,12 @@ NOT_TRIVIAL = {
     "DecisionTreeRegressor": {"max_depth": 3},
     "RandomForestClassifier": {"n_estimators": 5, "max_depth": 3},
     "RandomForestRegressor": {"n_estimators": 5, "max_depth": 3},
+    "GradientBoostingClassifier": {
+        "n_estimators": 5,
+        "max_leaf_nodes": 4,
+        "l2_regularization": 0.1,
+    },
+    "GradientBoostingRegressor": {"n_estimators": 5, "max_leaf_nodes": 4, "l2_regularization": 0.1},
     "PCA": {"n_components": 2},
     "LVQ": {"n_prototypes": 2, "shuffle": False},
 }
@@ -78,9 +84,11 @@ GIVE_DISTANCES = (
 # They stop at a small step, which can be far from the optimum, or at a flat objective.
 CREEP = ("GaussianMixture", "SoftSOM", "GTM", "MDS", "Sammon")
 # A warm start does not lead them to the same model. Beside each is what `init` can be set to.
-GO_ON_LEARNING = {"CompetitiveLearning": "cluster_centers", "SOM": "codebook", "LVQ": None}
+BOOSTERS = ("GradientBoostingClassifier", "GradientBoostingRegressor")
+GO_ON_LEARNING = {"CompetitiveLearning": "cluster_centers", "SOM": "codebook"}
+GO_ON_LEARNING |= dict.fromkeys(("LVQ", *BOOSTERS))
 ENSEMBLES = ["BaggingClassifier", "BaggingRegressor", "AdaBoostClassifier"]
-TREES = ENSEMBLES + [name for name, kind in LEARNERS.items() if issubclass(kind, TreeLearner)]
+TREES = ENSEMBLES + [name for name, kind in LEARNERS.items() if issubclass(kind, TableLearner)]
 # What each answers to only by jumps.
 STILL = {
     **dict.fromkeys(TREES, ("rows",)),

@@ -17,6 +17,7 @@ from jaxlearn.core.transformer import Transformer
 from jaxlearn.prototypes.nearest_prototype import PrototypeLearner
 from tests.subjects import (
     AGREEMENT,
+    BOOSTERS,
     CREEP,
     ENSEMBLES,
     EXCEPTIONS,
@@ -257,6 +258,8 @@ def test_07_a_plain_call_trims_spare_capacity(subject):
     learner = subject.build(1e-3)
     if subject.name in ENSEMBLES:
         learner = learner.replace(learner=learner.learner.replace(max_depth=None))
+    elif subject.name in BOOSTERS:
+        learner = learner.replace(n_estimators=1000, early_stopping=True)
     elif subject.name in TREES:
         learner = learner.replace(max_depth=None)
     trimmed, traced = fit(learner, X, y, weight), jax.eval_shape(fit, learner, X, y, weight)

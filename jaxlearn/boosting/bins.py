@@ -79,6 +79,7 @@ class Bins(NamedTuple):
 
     bins: UInt8[Array, "d n"]
     edges: Float[Array, "d 256"]
+    n_edges: UInt32[Array, " d"]
     has_gaps: Bool[Array, " d"]
     is_category: Bool[Array, " d"]
     tests: UInt32[Array, " room"]
@@ -99,10 +100,18 @@ class Bins(NamedTuple):
         allowed = jnp.where(leaves_out_gaps, both_ways, cuts | (gaps & (first == GAP)))
         places, count = list_true(allowed, len(allowed))
         tests = (512 * d - 1 - places[: 2 * d * min(n, max_bins)]).astype(jnp.uint32)
-        return cls(bins, edges, has_gaps, is_category, tests, count.astype(jnp.uint32))
+        return cls(
+            bins,
+            edges,
+            n_edges.astype(jnp.uint32),
+            has_gaps,
+            is_category,
+            tests,
+            count.astype(jnp.uint32),
+        )
 
     def marks_gaps(self, test: Array, marks_larger: Array) -> Array:
-        """Whether gaps go with the marked rows. If no training row had one, they join the larger."""
+        """Whether gaps go with the marked rows. If training had none, they join the larger side."""
         column, leaves_out_gaps, first = decode(test)
         learnt = jnp.where(take(self.is_category, column), first == GAP, ~leaves_out_gaps)
         return jnp.where(take(self.has_gaps, column), learnt, marks_larger)

@@ -18,10 +18,12 @@ from jaxlearn.core.blocks import round_up, take
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.tight_loops import (
     as_one_kernel,
+    box,
     entry,
     in_strides,
     integer_max,
     using,
+    with_box,
     with_entry,
 )
 from jaxlearn.trees.spans import ZERO
@@ -81,10 +83,12 @@ class Room(NamedTuple):
     """Arrays that one tree leaves to the next, because they are large.
 
     Attributes:
-        sums: For each leaf, its three sums over the rows that each test marks.
+        fresh: The three sums over the rows that each test marks, for the last node tallied.
+        sums: The same for each leaf.
     """
 
     tallies: Any
+    fresh: Float[Array, "3 tests"]
     sums: Float[Array, "leaves 3 tests"]
 
 
@@ -116,75 +120,66 @@ class Grower(NamedTuple):
     def room(self) -> Room:
         """Blank arrays. If every leaf's sums would be too many, both children are tallied."""
         size, leaves = round_up(len(self.bins.tests), self.tallies.block), self.limits.max_leaves
-        shape = leaves if 3 * size * leaves <= _MOST_KEPT else 1, 3, size
-        return Room(self.tallies.room(len(self.bins.edges)), jnp.zeros(shape, self.limits.l2.dtype))
-
-    def _block(self, sums: Array, leaf: Array, start: Array, size: int) -> Array:
-        at = leaf, ZERO, start
-        return lax.dynamic_slice(sums, at, (1, 3, size), allow_negative_indices=False)[0]
-
-    def _subtract(self, sums: Array, parent: Array, child: Array) -> Array:
-        def step(start: Array, sums: Array) -> Array:
-            whole, own = (
-                self._block(sums, one, start, self.tallies.block) for one in (parent, child)
-            )
-            at = parent, ZERO, start
-            return lax.dynamic_update_slice(
-                sums, (whole - own)[None], at, allow_negative_indices=False
-            )
-
-        return in_strides(step, sums, self.bins.n_tests, self.tallies.block)
+        sums = jnp.zeros(
+            (leaves if 3 * size * leaves <= _MOST_KEPT else 1, 3, size), self.limits.l2.dtype
+        )
+        return Room(self.tallies.room(len(self.bins.edges)), jnp.zeros_like(sums[0]), sums)
 
     def _may_split(self, node: Place, whole: Array) -> Array:
         return (node.depth < self.limits.max_depth) & (whole[2] >= 2 * self.limits.least_leaf)
 
-    def _note(self, now: _Growth, node: Place, whole: Array, leaf: Array, wanted: Array) -> _Growth:
-        """Add a leaf, with its best test."""
-        sums, block, n_tests = now.room.sums, self.tallies.block, self.bins.n_tests
+    def _search(
+        self, room: Room, whole: Array, leaf: Array, subtracts: Array, wanted: Array
+    ) -> tuple[Room, Array]:
+        """Give a `leaf` the fresh sums, or its parent's less those, and find its best key."""
+        block, n_tests = self.tallies.block, self.bins.n_tests
+        kept = subtracts.astype(whole.dtype)
 
-        def search(start: Array, best: Array) -> Array:
+        def search(start: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+            at, shape = (leaf, ZERO, start), (1, 3, block)
+            fresh = box(room.fresh, at[1:], shape[1:])[None]
+            sums = with_box(now[0], at, kept * box(now[0], at, shape) + (1 - 2 * kept) * fresh)
             places = (start + lax.iota(jnp.uint32, block)).astype(jnp.int64)
-            gains = self.limits.gains(whole, self._block(sums, leaf, start, block))
-            return jnp.maximum(best, integer_max(_keys(gains, places) * (places < n_tests)))
+            keys = _keys(self.limits.gains(whole, box(sums, at, shape)[0]), places)
+            return sums, jnp.maximum(now[1], keys * (places < n_tests))
 
-        best = in_strides(search, jnp.int64(0), n_tests * wanted, block)
-        place = (best & _LOW).astype(jnp.uint32)
-        gain = lax.bitcast_convert_type(best & ~_LOW, whole.dtype) / np.euler_gamma
-        totals = jnp.concatenate([whole, self._block(sums, leaf, place, 1)[:, 0], gain[None]])
-        link = jnp.stack([ZERO, entry(self.bins.tests, place), leaf])
-        new = jnp.stack(node), link, totals, (best & ~_LOW) | (_LOW - node.number)
-        places, links, totals, keys = map(with_entry, now[1:5], [node.number] * 4, new)
-        return _Growth(now.used, places, links, totals, keys, now.room)
+        sums, best = in_strides(
+            search, (room.sums, jnp.zeros(block, jnp.int64)), n_tests * wanted, block
+        )
+        return room._replace(sums=sums), integer_max(best)
 
     def _add_leaves(
-        self, now: _Growth, parts: Array, pair: tuple, parent: Array, count: Any
+        self, now: _Growth, parts: Array, pair: tuple, parent: Array, count: Array
     ) -> _Growth:
         """Add the first `count` of a `pair` of places and totals. The smaller comes first."""
         keeps = len(now.room.sums) > 1
-        own = now.used // 2 * keeps
-        last = now.used == len(now.keys)
-        wanted = [
-            self._may_split(Place(*node), whole) & ~last for node, whole in zip(*pair, strict=True)
-        ]
+        wanted = self._may_split(Place(*pair[0].T), pair[1].T) & (now.used < len(now.keys))
 
         def add(side: Array, now: _Growth) -> _Growth:
-            node, whole = Place(*entry(pair[0], side)), entry(pair[1], side)
-            tallied = (
-                (side == 0) & (wanted[0] | wanted[1]) if keeps else entry(jnp.stack(wanted), side)
+            (place, whole, searched), subtracts = (
+                (entry(own, side) for own in (*pair, wanted)),
+                (side == 1) & keeps,
             )
+            node, leaf = Place(*place), jnp.where(subtracts, parent, now.used // 2 * keeps)
 
             def tally(_: Array, room: Room) -> Room:
-                return Room(*self.tallies.tally(room.tallies, node, parts, room.sums, own))
+                return Room(*self.tallies.tally(room.tallies, node, parts, room.fresh), room.sums)
 
+            tallied = (searched | (wanted[1] & keeps)) & ~subtracts
             room = in_strides(tally, now.room, tallied.astype(jnp.uint32))
-            if keeps:
-                sums = in_strides(
-                    lambda _, sums: self._subtract(sums, parent, own), room.sums, side * wanted[1]
-                )
-                room = room._replace(sums=sums)
-            leaf = jnp.where(side == 0, own, parent)
-            return self._note(
-                now._replace(room=room), node, whole, leaf, entry(jnp.stack(wanted), side)
+            room, best = self._search(room, whole, leaf, subtracts, searched)
+            test, key = (best & _LOW).astype(jnp.uint32), best & ~_LOW
+            gain = lax.bitcast_convert_type(key, whole.dtype) / np.euler_gamma
+            marked = box(room.sums, (leaf, ZERO, test), (1, 3, 1)).ravel()
+            link = jnp.stack([ZERO, entry(self.bins.tests, test), leaf])
+            new = (
+                place,
+                link,
+                jnp.concatenate([whole, marked, gain[None]]),
+                key | (_LOW - node.number),
+            )
+            return _Growth._make(
+                [now.used, *map(with_entry, now[1:5], [node.number] * 4, new), room]
             )
 
         return in_strides(add, now, count)
@@ -240,7 +235,7 @@ class Grower(NamedTuple):
             grown.used.astype(jnp.int32),
         )
 
-    def grow(self, room: Room, parts: Float[Array, "n 4"]) -> tuple[Room, Tree, Array]:
+    def grow(self, room: Room, parts: Float[Array, "n 3"]) -> tuple[Room, Tree, Array]:
         """The `room` again, the tree, and its value at each row."""
         size = 2 * self.limits.max_leaves - 1
         tallies, root = self.tallies.begin(room.tallies)

@@ -110,7 +110,7 @@ class Rounds(Module):
         return now._replace(status=status, n_iter=ensemble.n_rounds)
 
     def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
-        """A fraction of a second's rounds, in float64, because a gain is a difference of squares."""
+        """A fraction of a second's rounds, in float64: a gain is a difference of squares."""
         new = in_float64(_on_platform, self, now)
         values = new.values._replace(ensemble=rounded(new.values.ensemble))
         return new._replace(values=values, distance=rounded(new.distance))
@@ -128,9 +128,9 @@ class Rounds(Module):
             return sweep(add, jnp.zeros_like(self.tol), held, 256, n_held) / jnp.sum(self.held)
 
         def grow(room: Any, slopes: tuple[Array, Array]) -> tuple[Any, tuple[Tree, Array]]:
-            parts = [own * self.weight for own in slopes] + [self.size, jnp.zeros_like(self.size)]
-            room, *grown = grower.grow(room, jnp.stack(parts, axis=1))
-            return room, tuple(grown)
+            parts = jnp.stack([*(own * self.weight for own in slopes), self.size], axis=1)
+            room, tree, moves = grower.grow(room, parts)
+            return room, (tree, moves)
 
         def add_round(now: Iterate) -> Iterate:
             (ensemble, n_given, scores, record), room = now.values

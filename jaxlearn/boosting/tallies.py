@@ -1,8 +1,8 @@
 """Which leaf each row is in, and a leaf's sums over the rows that each test marks.
 
-A row brings four `parts`: its gradient, its curvature, how many rows it counts as, and a 0 that
-fills a CPU's vector. `Listed` suits a CPU and `Labelled` an accelerator. Each is what stays fixed,
-and its `room` what changes. Floats must be float64.
+A row brings three `parts`: its gradient, its curvature, and how many rows it counts as. `Listed`
+suits a CPU and `Labelled` an accelerator. Each is what stays fixed, and its `room` what changes.
+Floats must be float64.
 """
 
 from collections.abc import Callable
@@ -14,14 +14,22 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, UInt, UInt32
 
-from jaxlearn.boosting.bins import Bins, decode
-from jaxlearn.core.blocks import round_up, take
-from jaxlearn.core.tight_loops import add_window, entry, in_strides, window, with_entry, with_window
+from jaxlearn.boosting.bins import GAP, Bins, decode
+from jaxlearn.core.blocks import pad_rows, round_up, take
+from jaxlearn.core.tight_loops import (
+    add_window,
+    box,
+    entry,
+    in_strides,
+    using,
+    window,
+    with_box,
+    with_entry,
+    with_window,
+)
 from jaxlearn.trees.spans import ZERO, Span, list_rows
 
-# A column's lines in a histogram. With 256, all columns would compete for the same cache sets.
-_LINES = 259
-_ABREAST = 12
+_ABREAST, _BLOCK, _UNROLLED = 8, 64, 8
 
 
 class Place(NamedTuple):
@@ -33,27 +41,29 @@ class Place(NamedTuple):
     end: Array
 
 
-def _lines(tests: Array) -> Array:
-    column, _, first = decode(tests)
-    return column * _LINES + first
+def _lines(first_line: Array, n_edges: Array, bins: Array) -> Array:
+    """A bin's line of three sums in a histogram. A column's gaps follow its last bin."""
+    return first_line + jnp.minimum(bins, n_edges + 1)
 
 
-def _pack(bins: Array) -> tuple[Array, Array]:
-    d, n = bins.shape
-    width = d if d <= 16 else _ABREAST
-    lines = jnp.arange(round_up(d, width), dtype=np.min_scalar_type(4 * d * _LINES)) % d * _LINES
+def _pack(bins: Bins, first_lines: Array) -> tuple[Array, Array]:
+    d, n = bins.bins.shape
+    width, dtype = d if d <= 16 else _ABREAST, np.min_scalar_type(d * (GAP + 1))
     if d == width:
-        return (4 * (lines[None] + bins.T))[None], jnp.uint32(1)
+        packed = _lines(first_lines[None], bins.n_edges[None], bins.bins.T)
+        return packed[None].astype(dtype), jnp.uint32(1)
 
-    def add(now: tuple[Array, Array], column: tuple[Array, Array]) -> tuple[tuple, None]:
-        (packed, counts), (own, line) = now, column
-        places = (counts // width * n + lax.iota(jnp.int32, n)) * width + counts % width
-        packed = packed.at[places].set(4 * (line + own), mode="clip", unique_indices=True)
-        return (packed, counts + (own > 0)), None
+    def add(now: tuple[Array, Array], column: tuple[Array, ...]) -> tuple[tuple, None]:
+        packed, counts = now
+        places = (counts // width * n + lax.iota(jnp.uint32, n)) * width + counts % width
+        packed = packed.at[places].set(_lines(*column).astype(dtype), mode="clip")
+        return (packed, counts + (column[2] > 0)), None
 
-    blank = jnp.broadcast_to(4 * lines.reshape(-1, 1, width), (len(lines) // width, n, width))
-    packed, counts = lax.scan(add, (blank.ravel(), jnp.zeros(n, jnp.int32)), (bins, lines[:d]))[0]
-    return packed.reshape(blank.shape), (jnp.max(counts).astype(jnp.uint32) + width - 1) // width
+    zero_bins = jnp.resize(first_lines, round_up(d, width)).astype(dtype).reshape(-1, 1, width)
+    blank = jnp.broadcast_to(zero_bins, (len(zero_bins), n, width))
+    columns = first_lines, bins.n_edges, bins.bins
+    packed, counts = lax.scan(add, (blank.ravel(), jnp.zeros(n, jnp.uint32)), columns)[0]
+    return packed.reshape(blank.shape), (jnp.max(counts) + width - 1) // width
 
 
 class _Lists(NamedTuple):
@@ -76,20 +86,25 @@ class Listed(NamedTuple):
     sources: UInt32[Array, " tests"]
     goes_on: Float[Array, " tests"]
     n_tests: UInt32[Array, ""]
+    n_lines: UInt32[Array, ""]
     rows: UInt32[Array, " room"]
     n_rows: UInt32[Array, ""]
 
-    block = 64
+    block = _BLOCK
 
     @classmethod
     def of(cls, bins: Bins, present: Bool[Array, " n"]) -> "Listed":
         """For the rows that are `present`."""
-        tests = 4 * _lines(bins.tests), bins.goes_on().astype(bins.edges.dtype), bins.n_tests
-        return cls(*_pack(bins.bins), *tests, *list_rows(present))
+        ends = jnp.cumsum(bins.n_edges + 2, dtype=jnp.uint32)
+        first_lines, (column, _, first) = ends - (bins.n_edges + 2), decode(bins.tests)
+        sources = 3 * _lines(*take((first_lines, bins.n_edges), column), first)
+        tests = sources, bins.goes_on().astype(bins.edges.dtype)
+        tests = pad_rows(tests, round_up(len(sources), _BLOCK))
+        return cls(*_pack(bins, first_lines), *tests, bins.n_tests, ends[-1], *list_rows(present))
 
     def room(self, d: int) -> _Lists:
         """Blank arrays."""
-        histogram = jnp.zeros(4 * d * _LINES, self.goes_on.dtype)
+        histogram = jnp.zeros(round_up(3 * d * (GAP + 1), _BLOCK), self.goes_on.dtype)
         return _Lists(jnp.tile(self.rows, 2), jnp.zeros_like(self.rows), histogram)
 
     def begin(self, room: _Lists) -> tuple[_Lists, Place]:
@@ -105,47 +120,46 @@ class Listed(NamedTuple):
         spare, rows, n_right = span.part(goes_right, room.spare)
         return _Lists(rows, spare, room.histogram), node.end - n_right
 
-    def tally(self, room: _Lists, node: Place, parts: Array, sums: Array, to: Array) -> tuple:
-        """The `room`, and `sums` with the node's at ``[to]``."""
+    def tally(self, room: _Lists, node: Place, parts: Array, sums: Array) -> tuple:
+        """The `room`, and in place of `sums` the node's."""
         span = Span.at(room.rows, node.first, node.end, node.depth)
 
         def add_group(group: Array, histogram: Array) -> Array:
             def add_row(place: Array, histogram: Array) -> Array:
                 row = entry(span.rows, span.first + place)
                 own, width = entry(parts, row), self.packed.shape[2]
-                starts = lax.dynamic_slice(
-                    self.packed, (group, row, ZERO), (1, 1, width), allow_negative_indices=False
-                )
-                for start in starts.ravel().astype(jnp.uint32):
-                    histogram = add_window(histogram, start, own)
+                for start in (
+                    box(self.packed, (group, row, ZERO), (1, 1, width)).ravel().astype(jnp.uint32)
+                ):
+                    histogram = add_window(histogram, 3 * start, own)
                 return histogram
 
             return in_strides(add_row, histogram, span.size)
 
         histogram = in_strides(add_group, room.histogram, self.n_groups)
 
-        def accumulate(test: Array, now: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
-            line, goes_on = (
-                window(histogram, entry(self.sources, test), 3),
-                entry(self.goes_on, test),
+        def accumulate(start: Array, now: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+            sums, marked = now
+            sources, goes_on = (
+                window(own, start, _UNROLLED) for own in (self.sources, self.goes_on)
             )
-            sums, marked = (
-                now[0],
-                [old * goes_on + new for old, new in zip(now[1], line, strict=True)],
-            )
-            for part, own in enumerate(marked):
-                at = to, np.uint32(part), test
-                sums = lax.dynamic_update_slice(
-                    sums, own[None, None, None], at, allow_negative_indices=False
-                )
+            for offset in range(_UNROLLED):
+                line = window(histogram, sources[offset], 3)
+                marked = [a * goes_on[offset] + b for a, b in zip(marked, line, strict=True)]
+                marked = lax.optimization_barrier(marked)  # Or XLA would add up each one afresh.
+                for part, own in enumerate(marked):
+                    sums = with_box(sums, (np.uint32(part), start + offset), own[None, None])
             return sums, marked
 
-        def clear(test: Array, histogram: Array) -> Array:
-            return with_window(histogram, entry(self.sources, test), jnp.zeros(4, sums.dtype))
+        def clear(start: Array, histogram: Array) -> Array:
+            return with_window(histogram, start, jnp.zeros(_BLOCK, sums.dtype))
 
-        sums, marked = in_strides(accumulate, (sums, list(jnp.zeros(3, sums.dtype))), self.n_tests)
-        # The sums come first, so that XLA clears in place.
-        histogram = in_strides(clear, histogram, self.n_tests + (jnp.cos(marked[0]) > 2))
+        zeros = list(jnp.zeros(3, sums.dtype))
+        sums, marked = in_strides(accumulate, (sums, zeros), self.n_tests, _UNROLLED)
+        # It waits for the sums, so that XLA clears in place.
+        histogram = in_strides(
+            clear, histogram, 3 * self.n_lines + using(marked).astype(jnp.uint32), _BLOCK
+        )
         return room._replace(histogram=histogram), sums
 
     def spread(
@@ -188,16 +202,16 @@ class Labelled(NamedTuple):
         children = left + goes_right(lax.iota(jnp.uint32, len(room)))
         return jnp.where(room == node.number, children, room), node.end
 
-    def tally(self, room: Array, node: Place, parts: Array, sums: Array, to: Array) -> tuple:
+    def tally(self, room: Array, node: Place, parts: Array, sums: Array) -> tuple:
         """As for `Listed`."""
         bins = jnp.where(room[None] == node.number, self.bins.bins.astype(jnp.int32), 256)
-        each = jax.vmap(lambda own: jax.ops.segment_sum(parts[:, :3], own, 256))(bins)
+        each = jax.vmap(lambda own: jax.ops.segment_sum(parts, own, 256))(bins)
         gaps, each = each[:, -1:], each.at[:, -1].set(0)
         above = lax.cumsum(each, 1, reverse=True)
         alone = each.at[:, -1:].set(gaps)
         with_gaps = jnp.where(self.bins.is_category[:, None, None], alone, above + gaps)
         marked = take(jnp.stack([with_gaps, above], 1).reshape(-1, 3), self.bins.tests)
-        return room, with_entry(sums, to, marked.T)
+        return room, marked.T
 
     def spread(
         self, room: Array, places: Array, values: Array, n_nodes: Array, out: Array

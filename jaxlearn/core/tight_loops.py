@@ -35,6 +35,16 @@ def with_window(array: Array, start: Any, values: Array) -> Array:
     return lax.dynamic_update_slice_in_dim(array, values, start, 0, allow_negative_indices=False)
 
 
+def box(array: Array, corner: tuple[Any, ...], shape: tuple[int, ...]) -> Array:
+    """`window` along every axis."""
+    return lax.dynamic_slice(array, corner, shape, allow_negative_indices=False)
+
+
+def with_box(array: Array, corner: tuple[Any, ...], values: Array) -> Array:
+    """`with_window` along every axis."""
+    return lax.dynamic_update_slice(array, values, corner, allow_negative_indices=False)
+
+
 def add_window(array: Array, start: Any, values: Array) -> Array:
     """`array` with `values` added from `start` on, likewise."""
     return with_window(array, start, window(array, start, len(values)) + values)
@@ -47,6 +57,19 @@ def in_strides(step: Callable[[Array, Any], Any], carry: Any, end: Array, stride
         return now[0] + stride, step(*now)
 
     return lax.while_loop(lambda now: now[0] < end, turn, (jnp.zeros_like(end), carry))[1]
+
+
+def unrolled(step: Callable[[Array, Any], Any], carry: Any, end: Array, times: int) -> Any:
+    """`in_strides` of 1, that many `times` in a turn, because each turn stores all its pointers."""
+    step, whole = jax.jit(step, inline=True), end - end % times
+
+    def turn(place: Array, carry: Any) -> Any:
+        for offset in range(times):
+            carry = step(place + offset, carry)
+        return carry
+
+    carry = in_strides(turn, carry, whole, times)
+    return in_strides(lambda place, carry: step(whole + place, carry), carry, end - whole)
 
 
 def using(arguments: Any) -> Int[Array, ""]:

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, UInt32
 
 from jaxlearn.core.blocks import pad_rows
 from jaxlearn.core.masks import list_true
-from jaxlearn.core.tight_loops import entry, in_strides, window, with_entry, with_window
+from jaxlearn.core.tight_loops import entry, in_strides, unrolled, window, with_entry, with_window
 
 ZERO = np.uint32(0)
 _GATHERED = 16
@@ -61,8 +61,10 @@ class Span(NamedTuple):
         to = jnp.where(self.first < half, self.first + half, self.first - half)
 
         def move(place: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
-            own = entry(found, place)
-            target = to + place + (own & 1) * (self.size - 1 - place) - now[1]
-            return with_entry(now[0], target, own >> 1), now[1] + (own & 1)
+            # The row goes to both ends, because a choice of one would compile as a branch.
+            own, low = entry(found, place), to + place - now[1]
+            rows = with_entry(with_entry(now[0], low, own >> 1), last - now[1], own >> 1)
+            return rows, now[1] + (own & 1)
 
-        return found, *in_strides(move, (self.rows, ZERO), self.size)
+        last = to + self.size - 1
+        return found, *unrolled(move, (self.rows, ZERO), self.size, 8)
