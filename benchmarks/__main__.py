@@ -5,7 +5,17 @@ import sys
 
 import jax
 
-from benchmarks import clustering, maps, prototypes, selection, svm, trees, version_space
+from benchmarks import (
+    baselines,
+    clustering,
+    maps,
+    networks,
+    prototypes,
+    selection,
+    svm,
+    trees,
+    version_space,
+)
 from benchmarks.harness import measure, print_table
 
 FAMILIES = {
@@ -16,6 +26,8 @@ FAMILIES = {
     "maps": maps,
     "prototypes": prototypes,
     "trees": trees,
+    "networks": networks,
+    "baselines": baselines,
 }
 
 

@@ -40,11 +40,23 @@ def _read(name):
 
 
 @functools.lru_cache(maxsize=1)
-def split(name, limit=None):
+def split(name, limit=None, seed=0):
     """Shuffled, standardised float32 rows: 80% to train, at most `limit`, and 20% to test."""
     X, y = _read(name)
-    order = np.random.default_rng(0).permutation(len(X))
+    order = np.random.default_rng(seed).permutation(len(X))
     X, y = _standardise(X[order].astype(float)), y[order]
     y = _standardise(y) if y.dtype.kind == "f" else y
     cut = len(X) * 4 // 5
     return X[:cut][:limit], y[:cut][:limit], X[cut:], y[cut:]
+
+
+def score_of(truth, predicted):
+    """The accuracy, or for a real target R²."""
+    predicted = np.asarray(predicted)
+    if truth.dtype.kind == "f":
+        return 1 - np.mean((truth - predicted) ** 2, dtype=float) / truth.var(dtype=float)
+    return np.mean(truth == predicted)
+
+
+def held_out_score(model, X, y):
+    return score_of(y, model.predict(X))

@@ -5,11 +5,10 @@ from functools import partial
 from statistics import geometric_mean
 
 import jax
-import numpy as np
-from sklearn import ensemble, metrics, tree
+from sklearn import ensemble, tree
 
 import jaxlearn as jl
-from benchmarks.datasets import split
+from benchmarks.datasets import held_out_score, score_of, split
 from benchmarks.harness import OURS, Case
 
 SKLEARN, LIGHTGBM, KEY = "scikit-learn", "LightGBM", jax.random.key(0)
@@ -32,7 +31,7 @@ def _fits(forest, data):
         peers = {SKLEARN: getattr(tree, name)(random_state=0)}
     calls = {OURS: partial(getattr(jl, name)().fit, X, y, key=KEY)}
     calls |= {own: partial(peer.fit, X, y) for own, peer in peers.items()}
-    return calls, X_test, partial(metrics.r2_score if is_real else metrics.accuracy_score, y_test)
+    return calls, X_test, partial(score_of, y_test)
 
 
 def fit(forest, data):
@@ -47,8 +46,7 @@ def committee(name, data):
         OURS: partial(getattr(jl, name)().fit, X, y, key=KEY),
         SKLEARN: partial(peer.fit, X, y),
     }
-    score = metrics.r2_score if y.dtype.kind == "f" else metrics.accuracy_score
-    return calls, lambda _, model: f"{score(y_test, np.asarray(model.predict(X_test))):.3f}"
+    return calls, lambda _, model: f"{held_out_score(model, X_test, y_test):.3f}"
 
 
 def boost(data):
@@ -64,14 +62,13 @@ def boost(data):
     }
     calls = {OURS: partial(getattr(jl, name)(early_stopping=False).fit, X, y)}
     calls |= {own: partial(peer.fit, X, y) for own, peer in peers.items()}
-    score = metrics.r2_score if is_real else metrics.accuracy_score
-    return calls, lambda _, model: f"{score(y_test, np.asarray(model.predict(X_test))):.3f}"
+    return calls, lambda _, model: f"{held_out_score(model, X_test, y_test):.3f}"
 
 
 def predict(data):
     fits, X, score = _fits(True, data)
     calls = {name: partial(own().predict, X) for name, own in fits.items()}
-    return calls, lambda _, found: f"{score(np.asarray(found)):.3f}"
+    return calls, lambda _, found: f"{score(found):.3f}"
 
 
 def large(learner):

@@ -1,6 +1,15 @@
 """Classical machine learning as pure JAX functions, with jit, vmap and grad through every fit."""
 
 from jaxlearn import kernels, metrics, plot, solvers
+from jaxlearn.baselines.categorical_bayes import CategoricalNB, CategoricalNBModel
+from jaxlearn.baselines.count_bayes import BernoulliNB, CountNBModel, MultinomialNB
+from jaxlearn.baselines.gaussian_bayes import GaussianNB, GaussianNBModel
+from jaxlearn.baselines.neighbours import (
+    KNeighborsClassifier,
+    KNeighborsRegressor,
+    NeighborsClassifierModel,
+    NeighborsRegressorModel,
+)
 from jaxlearn.boosting.learner import GradientBoostingClassifier, GradientBoostingRegressor
 from jaxlearn.boosting.model import BoostingClassifierModel, BoostingRegressorModel
 from jaxlearn.clustering.agglomerative import AgglomerativeClustering, AgglomerativeModel
@@ -36,6 +45,15 @@ from jaxlearn.maps.pca import PCA, PCAModel
 from jaxlearn.maps.soft_layer import SoftSOMLayer
 from jaxlearn.maps.soft_som import SoftSOM, SoftSOMModel
 from jaxlearn.maps.som import SOM
+from jaxlearn.networks.custom import (
+    NetworkClassifier,
+    NetworkClassifierModel,
+    NetworkRegressor,
+    NetworkRegressorModel,
+)
+from jaxlearn.networks.mlp import MLPClassifier, MLPClassifierModel, MLPRegressor, MLPRegressorModel
+from jaxlearn.networks.perceptron import Perceptron, PerceptronModel
+from jaxlearn.networks.radial import RBFClassifierModel, RBFNetwork, RBFRegressorModel
 from jaxlearn.preprocessing.encoder import EncoderModel, OneHotEncoder
 from jaxlearn.preprocessing.imputer import ImputerModel, SimpleImputer
 from jaxlearn.preprocessing.outliers import OutlierScreen, OutlierScreenModel
@@ -105,16 +123,20 @@ __all__ = [
     "BaggingRegressorModel",
     "BalancingBoardMachine",
     "BayesPerceptron",
+    "BernoulliNB",
     "BilliardBayesPointMachine",
     "BilliardModel",
     "BoostingClassifierModel",
     "BoostingRegressorModel",
     "Calibrated",
     "CalibratedModel",
+    "CategoricalNB",
+    "CategoricalNBModel",
     "ClassicalMDS",
     "ClassicalMDSModel",
     "CompetitiveLearning",
     "ConvergenceWarning",
+    "CountNBModel",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "DirectBayesPointMachine",
@@ -130,6 +152,8 @@ __all__ = [
     "GTMModel",
     "GaussianMixture",
     "GaussianMixtureModel",
+    "GaussianNB",
+    "GaussianNBModel",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
     "Grid",
@@ -140,12 +164,25 @@ __all__ = [
     "KMeansModel",
     "KMedoids",
     "KMedoidsModel",
+    "KNeighborsClassifier",
+    "KNeighborsRegressor",
     "KernelPerceptron",
     "KernelRidge",
     "MDSModel",
+    "MLPClassifier",
+    "MLPClassifierModel",
+    "MLPRegressor",
+    "MLPRegressorModel",
     "MapModel",
     "MinMaxScaler",
     "MinMaxScalerModel",
+    "MultinomialNB",
+    "NeighborsClassifierModel",
+    "NeighborsRegressorModel",
+    "NetworkClassifier",
+    "NetworkClassifierModel",
+    "NetworkRegressor",
+    "NetworkRegressorModel",
     "OneClassModel",
     "OneClassSVM",
     "OneHotEncoder",
@@ -157,9 +194,14 @@ __all__ = [
     "OutlierScreenModel",
     "PCAModel",
     "PCenterMachine",
+    "Perceptron",
+    "PerceptronModel",
     "Pipeline",
     "PipelineModel",
     "PrototypeModel",
+    "RBFClassifierModel",
+    "RBFNetwork",
+    "RBFRegressorModel",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "RobustScaler",

@@ -5,6 +5,7 @@ import inspect
 import re
 from pathlib import Path
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +15,7 @@ from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.learner import Learner
 from jaxlearn.core.model import RegressorModel
 from jaxlearn.core.transformer import Transformer
-from jaxlearn.trees.learner import TableLearner
+from jaxlearn.trees.learner import TreeLearner
 from tests.support import (
     problem,
 )
@@ -35,6 +36,17 @@ EXCEPTIONS = {
 N, KEY = 48, jax.random.key(0)
 # Two fits of the same problem stop at different points within the tolerance, which is 1e-5 here.
 AGREEMENT = 5e-4
+# With so wide a tolerance, they stop after a fixed number of epochs.
+TRAINING = {
+    "learning_rate_init": 0.1,
+    "alpha": 0.1,
+    "tol": 1e3,
+    "n_iter_no_change": 15,
+    "max_iter": 30,
+}
+NETWORKS = ("MLPClassifier", "MLPRegressor", "NetworkClassifier", "NetworkRegressor")
+BAYES = ("GaussianNB", "MultinomialNB", "BernoulliNB", "CategoricalNB")
+NEIGHBOURS = ("KNeighborsClassifier", "KNeighborsRegressor")
 NOT_TRIVIAL = {
     "SelectKBest": {"k": 2},
     "OneHotEncoder": {"columns": [2]},
@@ -58,6 +70,15 @@ NOT_TRIVIAL = {
         "l2_regularization": 0.1,
     },
     "GradientBoostingRegressor": {"n_estimators": 5, "max_leaf_nodes": 4, "l2_regularization": 0.1},
+    "MLPClassifier": {"hidden_layer_sizes": 4, "activation": "tanh", **TRAINING},
+    "MLPRegressor": {"hidden_layer_sizes": 4, "activation": "tanh", **TRAINING},
+    "GaussianNB": {"var_smoothing": 0.1},
+    "NetworkClassifier": {"network": eqx.nn.Linear(3, 3, key=KEY), **TRAINING},
+    "NetworkRegressor": {"network": eqx.nn.MLP(3, "scalar", 4, 1, jnp.tanh, key=KEY), **TRAINING},
+    "Perceptron": {"shuffle": False},
+    "RBFNetwork": {"centers": 6},
+    "KNeighborsRegressor": {"weights": "distance"},
+    "CategoricalNB": {"min_categories": 3},
     "PCA": {"n_components": 2},
     "LVQ": {"n_prototypes": 2, "shuffle": False},
 }
@@ -70,6 +91,8 @@ FOLLOW_ORDER = (
     "FuzzyART",
     "FuzzyARTMAP",
     "LVQ",
+    "Perceptron",
+    "RBFNetwork",
 )
 GIVE_DISTANCES = (
     "KMeans",
@@ -86,12 +109,16 @@ CREEP = ("GaussianMixture", "SoftSOM", "GTM", "MDS", "Sammon")
 # A warm start does not lead them to the same model. Beside each is what `init` can be set to.
 BOOSTERS = ("GradientBoostingClassifier", "GradientBoostingRegressor")
 GO_ON_LEARNING = {"CompetitiveLearning": "cluster_centers", "SOM": "codebook"}
-GO_ON_LEARNING |= dict.fromkeys(("LVQ", *BOOSTERS))
+GO_ON_LEARNING |= dict.fromkeys(("LVQ", "Perceptron", *BOOSTERS, *NETWORKS))
 ENSEMBLES = ["BaggingClassifier", "BaggingRegressor", "AdaBoostClassifier"]
-TREES = ENSEMBLES + [name for name, kind in LEARNERS.items() if issubclass(kind, TableLearner)]
+TREES = [
+    *ENSEMBLES,
+    *BOOSTERS,
+    *(name for name, kind in LEARNERS.items() if issubclass(kind, TreeLearner)),
+]
 # What each answers to only by jumps.
 STILL = {
-    **dict.fromkeys(TREES, ("rows",)),
+    **dict.fromkeys((*TREES, "KNeighborsClassifier", "BernoulliNB", "CategoricalNB"), ("rows",)),
     **dict.fromkeys(("OneHotEncoder", "SelectKBest", "OutlierScreen"), ("rows", "weights")),
     **dict.fromkeys(("KernelPerceptron", "SparseSVM", "MinMaxScaler", "KMedoids"), ("weights",)),
 }
@@ -111,7 +138,7 @@ def build(kind, tol=1e-5):
         return kind(build(jl.SVC, tol))
     tol = tol**2 if kind.__name__ in CREEP else tol
     options = {name: min(tol, fields[name]) for name in ("tol", "eps") if name in fields}
-    return kind(**options, **NOT_TRIVIAL.get(kind.__name__, {}))
+    return kind(**options | NOT_TRIVIAL.get(kind.__name__, {}))
 
 
 @dataclasses.dataclass
@@ -149,6 +176,14 @@ class Subject:
             X[:, 0] += 3.5 * (np.arange(n) % 2)
         if self.kind in (jl.GTM, jl.SoftSOM):  # Near a sheet, likewise.
             X *= np.float32([1.5, 1, 0.5])
+        if self.name in (*BAYES, "Perceptron"):  # Classes that such simple models can tell apart.
+            X = X / 2 + np.float32(2.5 if self.kind is jl.Perceptron else 1.5) * (
+                np.eye(3, dtype="f4")[y] - 0.4
+            )
+        if self.kind is jl.MultinomialNB:
+            X = np.exp(X)
+        if self.kind is jl.CategoricalNB:
+            X = np.digitize(X, [-0.5, 0.5]).astype(np.float32)
         return X, y
 
     def plain(self, X=None, y=None, weight=None, learner=None):
@@ -163,11 +198,18 @@ class Subject:
             return model.transform(jnp.where(np.eye(*X.shape, dtype=bool), np.nan, X))
         if self.kind is jl.AgglomerativeClustering:
             return model.distances[..., -20:] + 0 * model.predict(X)[..., :1]
+        if self.name in BAYES and len(model.classes) == 2:  # Log odds grow with the counts.
+            return model.predict_proba(X)
         if self.clusters and not issubclass(self.kind, Transformer):
             return model.score_samples(X)
         if self.transforms or self.clusters:
             return model.transform(X)
         return model.predict(X) if isinstance(model, RegressorModel) else model.decision_function(X)
+
+
+def for_two_classes(learner):
+    is_custom = isinstance(learner, jl.NetworkClassifier)
+    return learner.replace(network=eqx.nn.Linear(3, 1, key=KEY)) if is_custom else learner
 
 
 def fit(learner, X, y, weight, key=KEY):
@@ -183,7 +225,12 @@ def stack(members):
 
 def scaled(learner, factor):
     trainable, rest = jl.partition(learner)
-    return jl.combine(jax.tree.map(lambda leaf: leaf * factor, trainable), rest)
+    return jl.combine(
+        jax.tree.map(
+            lambda leaf: np.asarray(leaf) * factor if np.ndim(leaf) else leaf * factor, trainable
+        ),
+        rest,
+    )
 
 
 def differentiable_problem(subject, tol):
@@ -201,6 +248,8 @@ def differentiable_problem(subject, tol):
     )
     if subject.kind is jl.OneHotEncoder:
         full[1][:, 2] = 0
+    if subject.kind is jl.CategoricalNB:
+        full[1][:] = 0
     zero = jax.tree.map(np.zeros_like, full)
     directions = [(*zero[:i], full[i], *zero[i + 1 :]) for i in range(3)]
 

@@ -8,15 +8,18 @@ import re
 import jax
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 
 import jaxlearn as jl
 from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.model import RegressorModel
+from jaxlearn.core.module import is_float
 from jaxlearn.core.transformer import Transformer
 from jaxlearn.prototypes.nearest_prototype import PrototypeLearner
 from tests.subjects import (
     AGREEMENT,
+    BAYES,
     BOOSTERS,
     CREEP,
     ENSEMBLES,
@@ -26,6 +29,8 @@ from tests.subjects import (
     GO_ON_LEARNING,
     KEY,
     LEARNERS,
+    NEIGHBOURS,
+    NETWORKS,
     STILL,
     TREES,
     N,
@@ -35,6 +40,7 @@ from tests.subjects import (
     fit,
     fit_and_gradient,
     fit_batch,
+    for_two_classes,
     scaled,
     spoiled,
     stack,
@@ -60,7 +66,12 @@ def only(condition):
 
 
 classifiers = only(lambda _, kind: build(kind)._classifies)
-predictors = only(lambda _, kind: not issubclass(kind, Transformer | Clusterer | PrototypeLearner))
+FIXED_SIZES = (*BAYES, *NETWORKS, *NEIGHBOURS, "Perceptron", "RBFNetwork")
+predictors = only(
+    lambda name, kind: (
+        name not in FIXED_SIZES and not issubclass(kind, Transformer | Clusterer | PrototypeLearner)
+    )
+)
 iterative = only(lambda _, kind: issubclass(kind, IterativeLearner))
 
 
@@ -71,7 +82,7 @@ def test_01_learners_and_models_are_immutable_pytrees(subject):
         assert jax.tree.structure(jax.jit(lambda x: x)(tree)) == jax.tree.structure(tree)
         with pytest.raises(dataclasses.FrozenInstanceError):
             setattr(tree, dataclasses.fields(tree)[0].name, None)
-    assert all(isinstance(leaf, float) for leaf in jax.tree.leaves(learner))
+    assert all(map(is_float, jax.tree.leaves(learner)))
     method = model.transform if subject.transforms else model.predict
     assert_close(jax.jit(method)(subject.X_new), method(subject.X_new), 1e-5)
 
@@ -84,12 +95,12 @@ def test_01_trainable_leaves_go_to_log_space_and_back(subject):
         ]
         assert (
             paths
-            or (tree is learner and (subject.clusters or subject.name in TREES))
+            or (tree is learner and (subject.clusters or subject.name in (*TREES, *NEIGHBOURS)))
             or subject.transforms
         )
         assert not any(".tol" in path or ".info" in path for path in paths)
     back = jl.from_log(jl.to_log(learner))
-    assert_close(jax.tree.leaves(back), jax.tree.leaves(learner), rtol=1e-6)
+    assert_close(ravel_pytree(back)[0], ravel_pytree(learner)[0], rtol=1e-6)
 
 
 def test_02_one_signature_and_the_same_key_gives_the_same_model(subject):
@@ -163,7 +174,7 @@ def test_04_weights_are_counts(subject):
     if hasattr(learner, "bootstrap"):  # Its samples follow the rows' places.
         subject = copy.copy(subject)
         learner = subject.learner = learner.replace(bootstrap=False)
-    if subject.kind is jl.LVQ:
+    if subject.kind in (jl.LVQ, jl.Perceptron):
         weight, rows = 1 * (weight > 0), np.flatnonzero(weight)
     elif (subject.name, 4) in EXCEPTIONS:
         weight, rows = 2 * (weight > 0), np.flatnonzero(weight)
@@ -244,7 +255,7 @@ def test_06_traced_labels_need_classes(subject):
 @classifiers
 def test_06_a_binary_score_is_positive_for_the_second_class(subject):
     y = np.where(subject.y > 0, 1, -1)
-    model = subject.plain(y=y, learner=subject.learner.replace(classes=None))
+    model = subject.plain(y=y, learner=for_two_classes(subject.learner).replace(classes=None))
     scores = model.decision_function(subject.X)
     assert scores.shape == (N,)
     assert_close(model.predict(subject.X), np.where(scores > 0, 1, -1))
@@ -332,6 +343,7 @@ def check_bad_member(subject, status, position, value):
             assert not np.isin(predict(subject.X_new)[1], models.classes).any()
 
 
+@only(lambda name, _: (name, 9) not in EXCEPTIONS)
 def test_09_float32_gives_the_float64_answer_or_an_error(subject):
     # On a grid of sixteenths, so that the shifted values are exact.
     X, X_new = (np.round(rows * 16) / 16 for rows in (subject.X, subject.X_new))
@@ -344,7 +356,7 @@ def test_09_float32_gives_the_float64_answer_or_an_error(subject):
     }
     # Two classes, because votes among more would jump wherever a score is next to 0.
     y = subject.y > 0 if subject.labelled else subject.y
-    single, double = (build(subject.kind, tol) for tol in (1e-5, 1e-9))
+    single, double = (for_two_classes(build(subject.kind, tol)) for tol in (1e-5, 1e-9))
     answered = set()
     for name, change in hard.items():
         train, test = change(X.astype(float)), change(X_new.astype(float))
@@ -369,7 +381,8 @@ def test_09_float32_gives_the_float64_answer_or_an_error(subject):
 
 def test_10_no_array_grows_with_the_square_of_the_rows(subject):
     n = 100_000
-    shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in ((n, 8), (n,), (n,))]
+    d = 3 if subject.name in NETWORKS else 8
+    shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in ((n, d), (n,), (n,))]
     if (subject.name, 10) in EXCEPTIONS:
         with pytest.raises(ValueError, match=r"at most [\d,]+ rows.*(SVC|KMeans)"):
             subject.plain(*subject.data(0, n))
@@ -387,7 +400,7 @@ def test_11_lowers_for_every_platform_at_full_precision_without_the_host(subject
         products
         or subject.transforms
         or subject.clusters
-        or subject.name in ("FuzzyARTMAP", *TREES)
+        or subject.name in ("FuzzyARTMAP", "CategoricalNB", *NEIGHBOURS, *TREES)
     )
     assert all("HIGHEST" in product for product in products)
 
@@ -416,7 +429,7 @@ def test_12_driving_by_hand_equals_fit(subject):
     state = learner.init(*data, sample_weight=subject.ones, key=KEY)
     step = jax.jit(lambda state, X, y: learner.step(state, X, y, sample_weight=subject.ones))
     assert state.info.status == jl.Status.RUNNING
-    for _ in range(500 if subject.name in (*CREEP, "GLVQ") else 20):
+    for _ in range(500 if subject.name in (*CREEP, "GLVQ", "Perceptron") else 20):
         state = step(state, *data)
     model = learner.finish(state, *data, sample_weight=subject.ones)
     assert model.info.converged

@@ -24,6 +24,8 @@ LAYERS = [
     "trees",
     "boosting",
     "preprocessing",
+    "networks",
+    "baselines",
     "metrics",
     "compose",
     "selection",

@@ -16,8 +16,7 @@ from jaxlearn.core.blocks import take
 from jaxlearn.core.masks import list_true
 from jaxlearn.trees.ranks import category_mask, midway, rank_column
 
-GAP = 255
-_EDGES = 254
+GAP, _UNSEEN = 255, 254
 
 
 def _thresholds(mass: Array, values: Array, count: Array, max_bins: int) -> Array:
@@ -58,14 +57,15 @@ def _bin_column(
     count = jnp.searchsorted(values, jnp.inf).astype(jnp.int32)
     edges = _thresholds(mass, values, count, max_bins)
     if n_categories:
-        codes = _heaviest(mass[:n_categories], values, max_bins - 1)
+        codes = _heaviest(mass[:n_categories], values, min(max_bins, _UNSEEN) - 1)
         codes = jnp.full_like(edges, jnp.inf).at[: len(codes)].set(codes)
         edges = jnp.where(is_category, codes, edges)
-    edges = jnp.full(_EDGES + 2, jnp.inf, edges.dtype).at[: len(edges)].set(edges)
+    edges = jnp.full(GAP + 1, jnp.inf, edges.dtype).at[: len(edges)].set(edges)
     n_edges = jnp.sum(edges < jnp.inf, dtype=jnp.int32)
     bins = _count_below(edges, n_edges, column)
     if n_categories:
-        bins = jnp.where(is_category, (bins + 1) * (take(edges, bins) == column), bins)
+        own = jnp.where(column < 0, _UNSEEN, (bins + 1) * (take(edges, bins) == column))
+        bins = jnp.where(is_category, own, bins)
     return jnp.where(jnp.isnan(column), GAP, bins).astype(jnp.uint8), edges, n_edges, gap >= 0
 
 
@@ -110,23 +110,28 @@ class Bins(NamedTuple):
             count.astype(jnp.uint32),
         )
 
+    def tests_category(self, test: Array) -> Array:
+        """Whether it does. Its marked rows then go left, and otherwise right."""
+        return take(self.is_category, decode(test)[0])
+
     def marks_gaps(self, test: Array, marks_larger: Array) -> Array:
         """Whether gaps go with the marked rows. If training had none, they join the larger side."""
         column, leaves_out_gaps, first = decode(test)
-        learnt = jnp.where(take(self.is_category, column), first == GAP, ~leaves_out_gaps)
+        learnt = jnp.where(self.tests_category(test), first == GAP, ~leaves_out_gaps)
         return jnp.where(take(self.has_gaps, column), learnt, marks_larger)
 
-    def marks(self, test: Array, marks_gaps: Array, rows: Array) -> Array:
-        """Which of the `rows` a test marks."""
-        column, _, first = decode(test)
+    def marks(self, test: Array, marks_larger: Array, rows: Array) -> Array:
+        """Which of the `rows` a test marks. An unseen category joins the larger side."""
+        (column, _, first), is_category = decode(test), self.tests_category(test)
         own = self.bins.at[column, rows].get(mode="clip").astype(jnp.uint32)
-        span = jnp.where(take(self.is_category, column), 0, GAP).astype(jnp.uint32)
-        return jnp.where(own == GAP, marks_gaps, own - first <= span)
+        equal = jnp.where(own == _UNSEEN, marks_larger, own == first)
+        known = jnp.where(is_category, equal, own >= first)
+        return jnp.where(own == GAP, self.marks_gaps(test, marks_larger), known)
 
     def goes_on(self) -> Bool[Array, " room"]:
         """Whether each test marks what the one before it does, and one more bin."""
         same = self.tests >> 8 == jnp.roll(self.tests, 1) >> 8
-        return same.at[0].set(False) & ~take(self.is_category, self.tests >> 9)
+        return same.at[0].set(False) & ~self.tests_category(self.tests)
 
 
 def decode(test: Array) -> tuple[Array, Array, Array]:

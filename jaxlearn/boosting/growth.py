@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, UInt32
 
 from jaxlearn.boosting.bins import GAP, Bins, decode
 from jaxlearn.boosting.tallies import Listed, Place
-from jaxlearn.core.blocks import round_up, take
+from jaxlearn.core.blocks import round_up
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.tight_loops import (
     as_one_kernel,
@@ -163,7 +163,8 @@ class Grower(NamedTuple):
             node, leaf = Place(*place), jnp.where(subtracts, parent, now.used // 2 * keeps)
 
             def tally(_: Array, room: Room) -> Room:
-                return Room(*self.tallies.tally(room.tallies, node, parts, room.fresh), room.sums)
+                tallies, fresh = self.tallies.tally(room.tallies, node, parts, room.fresh)
+                return Room(tallies, fresh, room.sums)
 
             tallied = (searched | (wanted[1] & keeps)) & ~subtracts
             room = in_strides(tally, now.room, tallied.astype(jnp.uint32))
@@ -184,18 +185,13 @@ class Grower(NamedTuple):
 
         return in_strides(add, now, count)
 
-    def _sides(self, test: Array, totals: Array) -> tuple[Array, Array]:
-        """Whether the marked rows go left, and whether gaps go with them."""
-        marks_gaps = self.bins.marks_gaps(test, 2 * totals[..., 5] >= totals[..., 2])
-        return take(self.bins.is_category, decode(test)[0]), marks_gaps
-
     def _split(self, now: _Growth, number: Array) -> tuple[_Growth, tuple, Array]:
         node, (_, test, leaf) = Place(*entry(now.places, number)), entry(now.links, number)
         totals, left = entry(now.totals, number), now.used
-        marked_left, marks_gaps = self._sides(test, totals)
+        marks_larger, marked_left = 2 * totals[5] >= totals[2], self.bins.tests_category(test)
 
         def goes_right(rows: Array) -> Array:
-            return self.bins.marks(test, marks_gaps, rows) ^ marked_left
+            return self.bins.marks(test, marks_larger, rows) ^ marked_left
 
         tallies, middle = self.tallies.part(now.room.tallies, node, goes_right, left)
         places = jnp.array(
@@ -205,8 +201,7 @@ class Grower(NamedTuple):
             ]
         )
         sums = jnp.stack([totals[3:6], totals[:3] - totals[3:6]])
-        marked_less = 2 * totals[5] < totals[2]
-        places = jnp.where(marked_less == marked_left, places, places[::-1])
+        places = jnp.where(marks_larger != marked_left, places, places[::-1])
         now = _Growth(
             left + 2,
             with_entry(now.places, number, jnp.stack(node._replace(end=node.first))),
@@ -215,19 +210,19 @@ class Grower(NamedTuple):
             with_entry(now.keys, number, jnp.int64(0)),
             now.room._replace(tallies=tallies),
         )
-        return now, (places, jnp.where(marked_less, sums, sums[::-1])), leaf
+        return now, (places, jnp.where(marks_larger, sums[::-1], sums)), leaf
 
     def _describe(self, grown: _Growth, values: Array) -> Tree:
         left, test, _ = grown.links.astype(jnp.int32).T
         (column, _, first), splits = decode(test), left > 0
         threshold = self.bins.edges[column, jnp.where(first == GAP, GAP, first - 1)]
-        marked_left, marks_gaps = self._sides(test, grown.totals)
         sizes = grown.totals[:, 2]
+        marks_gaps = self.bins.marks_gaps(test, 2 * grown.totals[:, 5] >= sizes)
         return Tree(
             left,
             column * splits,
             jnp.where(splits, threshold, 0),
-            marks_gaps == marked_left,
+            marks_gaps == self.bins.tests_category(test),
             values[:, None],
             sizes,
             jnp.zeros_like(sizes),
@@ -241,7 +236,8 @@ class Grower(NamedTuple):
         tallies, root = self.tallies.begin(room.tallies)
         start = _Growth(
             jnp.uint32(1),
-            *(jnp.zeros((size, width), jnp.uint32) for width in (4, 3)),
+            jnp.zeros((size, 4), jnp.uint32),
+            jnp.zeros((size, 3), jnp.uint32),
             jnp.zeros((size, 7), parts.dtype),
             jnp.zeros(size, jnp.int64),
             room._replace(tallies=tallies),
@@ -256,7 +252,7 @@ class Grower(NamedTuple):
 
 @jax.jit
 def _grow(grower: Grower, start: _Growth, root: tuple, parts: Array, moves: Array) -> tuple:
-    def turn(state: tuple[_Growth, tuple, Array, Array]) -> tuple[_Growth, tuple, Array, Array]:
+    def turn(state: tuple) -> tuple:
         now = grower._add_leaves(state[0], parts, *state[1:])
         best = integer_max(now.keys)
         goes_on = ((best > _LOW) & (now.used < len(now.keys))).astype(jnp.uint32)

@@ -14,10 +14,9 @@ from jaxlearn.boosting.losses import Loss
 from jaxlearn.boosting.model import BoostingClassifierModel, BoostingModel, BoostingRegressorModel
 from jaxlearn.boosting.rounds import Ensemble, Rounds
 from jaxlearn.boosting.tallies import Listed
-from jaxlearn.core.blocks import pad_rows
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Iterate, Runs, as_only_run
-from jaxlearn.core.early_stopping import EarlyStopper, spread_sample
+from jaxlearn.core.early_stopping import EarlyStopper, hold_out
 from jaxlearn.core.inputs import as_targets
 from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import ANY_ROWS, Call, Classifier, Schema
@@ -31,8 +30,9 @@ from jaxlearn.core.module import (
     setting,
     static,
 )
+from jaxlearn.core.status import Status, flag, worst
+from jaxlearn.core.table_learner import TableLearner
 from jaxlearn.solvers.bootstrap import row_sizes
-from jaxlearn.trees.learner import TableLearner
 
 Boosted = TypeVar("Boosted", bound=BoostingModel)
 _MOST_LEAVES, _MOST_FEATURES = 1 << 14, 1 << 17
@@ -69,7 +69,7 @@ class _Boosting(EarlyStopper[Boosted], TableLearner[Boosted]):
 
     def _limits(self, weight: Any, size: Any) -> Limits:
         depth, total = min(self.max_depth or _MOST_LEAVES, _MOST_LEAVES), jnp.sum(size)
-        leaves = min(self.max_leaf_nodes or math.inf, 1 << depth, max(len(weight), 2))
+        leaves = min(self.max_leaf_nodes or math.inf, 1 << depth, max(len(weight), 1024))
         if leaves > _MOST_LEAVES:
             raise ValueError(
                 f"A boosted tree has at most {_MOST_LEAVES:,} leaves. Set max_leaf_nodes or "
@@ -91,19 +91,14 @@ class _Boosting(EarlyStopper[Boosted], TableLearner[Boosted]):
         )
 
     def _task(self, data: Data) -> Rounds:
-        X, y, weight, held = data.X, data.y, data.weight, jnp.zeros_like(data.weight)
-        if X.size >= 1 << 30 or X.shape[1] >= _MOST_FEATURES:
+        if data.X.size >= 1 << 30 or data.X.shape[1] >= _MOST_FEATURES:
             raise ValueError(
-                f"Boosting takes under 2³⁰ values and 2¹⁷ features; X has shape {X.shape}."
+                f"Boosting takes under 2³⁰ values and 2¹⁷ features; X has shape {data.X.shape}."
             )
-        if (given := data.held_out) is not None:
-            parts = (X, y, held), (given.X, given.y, given.weight * bool(self.early_stopping))
-            X, y, held = jax.tree.map(lambda *own: jnp.concatenate(own), *parts)
-            weight = pad_rows(weight, len(X))
-        elif self.early_stopping:
-            wanted = self.early_stopping != "auto" or jnp.sum(weight > 0) > _MANY_ROWS
-            held = weight * (spread_sample(data, self.validation_fraction) & wanted)
-            weight = weight * (held == 0)
+        wanted = self.early_stopping != "auto" or jnp.sum(data.weight > 0) > _MANY_ROWS
+        share = self.validation_fraction * wanted if self.early_stopping else None
+        X, y, weight, held = hold_out(data, share)
+        held *= bool(self.early_stopping)
         bins, size = Bins.of(X, weight, data.n_categories, self.max_bins), row_sizes(weight)
         return Rounds(
             X,
@@ -133,16 +128,18 @@ class _Boosting(EarlyStopper[Boosted], TableLearner[Boosted]):
         form = len(model.baseline), model.n_features_in, model.n_categories
         if form != (Loss(data.n_classes).n_trees, data.X.shape[1], data.n_categories):
             raise ValueError("warm_start was fitted on other features, categories or classes.")
-        if len(model.nodes.left) > self.n_estimators:
-            raise ValueError(
-                f"To go on from it, n_estimators must be {len(model.nodes.left)} or more."
-            )
-        return model._ensemble
+        baseline, nodes, count = model._ensemble
+        nodes = jax.tree.map(lambda leaf: leaf[: self.n_estimators], nodes)
+        return Ensemble(baseline, nodes, jnp.minimum(count, self.n_estimators))
 
     def _finish(self, task: Rounds, runs: Runs) -> Boosted:
         standing = runs.only.values
         baseline, nodes, _ = task.attach(standing)
-        return self._model(baseline, nodes, standing.record.high, task.n_categories, info=runs.info)
+        overflow = ~jnp.isfinite(
+            jnp.sum(0 * nodes.gain) + jnp.sum(0 * standing.ensemble.nodes.value)
+        )
+        info = runs.info.replace(status=worst(runs.info.status, flag(Status.OVERFLOW, overflow)))
+        return self._model(baseline, nodes, standing.record.high, task.n_categories, info=info)
 
 
 class GradientBoostingClassifier(
@@ -158,13 +155,13 @@ class GradientBoostingClassifier(
     the penalty, the weights and a real target, and 0 in X.
 
     Args:
-        n_estimators: The most rounds. A warm start keeps its rounds, and adds up to this many.
+        n_estimators: The most rounds. A warm start keeps its first rounds, and adds the rest.
         learning_rate: The share of each Newton step that is taken.
         max_leaf_nodes: The most leaves of a tree. The splits with the greatest gain come first.
         max_depth: The most tests on the way to a leaf.
         min_samples_leaf: The fewest rows in a leaf. By default 20, or a tenth of under 200 rows.
         l2_regularization: The penalty on the leaves' values.
-        max_bins: The most intervals of a column. Of categories, one fewer can be split off.
+        max_bins: The most intervals of a column. Of its categories, about as many can be tested.
         categorical_features: The names or positions of columns of numbers that are categories.
         early_stopping: Whether to stop when the held-out loss stalls. "auto" does so given
             validation rows, or over 10,000 rows.

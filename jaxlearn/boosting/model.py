@@ -41,8 +41,8 @@ class BoostingModel(Model):
         return scores[0] if len(scores) == 1 else scores.T
 
     def _trimmed(self) -> Self:
-        size = bucket(int(self.info.n_iter), 128)
-        if size >= len(self.nodes.left):
+        size = bucket(int(np.max(self.info.n_iter)), 128)
+        if self.info.n_iter.ndim or size >= len(self.nodes.left):
             return self
         nodes = jax.device_put(jax.tree.map(lambda leaf: np.asarray(leaf)[:size], self.nodes))
         return self.replace(nodes=nodes, validation_loss=self.validation_loss[: size + 1])

@@ -12,11 +12,11 @@ from jaxlearn.boosting.bins import Bins
 from jaxlearn.boosting.growth import Grower, Limits
 from jaxlearn.boosting.losses import Loss, Scores
 from jaxlearn.boosting.tallies import Labelled, Listed
-from jaxlearn.core.blocks import Block, sweep, take
+from jaxlearn.core.blocks import take
 from jaxlearn.core.driver import WORK_PER_STEP, Iterate, repeat, running
+from jaxlearn.core.early_stopping import held_out_mean
 from jaxlearn.core.float64 import Wide, in_float64, rounded
 from jaxlearn.core.implicit import known_value
-from jaxlearn.core.masks import list_true
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.status import Status, flag
 from jaxlearn.core.tight_loops import with_entry
@@ -117,17 +117,14 @@ class Rounds(Module):
 
     def _rounds(self, tallies: Any, now: Iterate) -> Iterate:
         grower = Grower(self.limits, self.bins, tallies)
-        held, n_held = list_true(self.held > 0, len(self.held))
 
         def held_out_loss(scores: Scores) -> Array:
-            def add(total: Array, block: Block) -> Array:
-                y, weight = take((self.y, self.held), block.rows)
-                losses = self.loss.at(jnp.take(scores, block.rows, axis=1, mode="clip"), y)
-                return total + jnp.sum(jnp.where(block.new, losses * weight, 0))
+            def losses(rows: Array) -> Array:
+                return self.loss.at(jnp.take(scores, rows, axis=1, mode="clip"), take(self.y, rows))
 
-            return sweep(add, jnp.zeros_like(self.tol), held, 256, n_held) / jnp.sum(self.held)
+            return held_out_mean(losses, self.held)
 
-        def grow(room: Any, slopes: tuple[Array, Array]) -> tuple[Any, tuple[Tree, Array]]:
+        def grow(room: Any, slopes: tuple[Array, Array]) -> tuple[Any, Any]:
             parts = jnp.stack([*(own * self.weight for own in slopes), self.size], axis=1)
             room, tree, moves = grower.grow(room, parts)
             return room, (tree, moves)
@@ -140,8 +137,7 @@ class Rounds(Module):
             record = with_entry(record, count, held_out_loss(scores))
             goes_on = (count < self.max_iter) & ~self._has_stalled(record, n_given, count)
             standing = Standing(Ensemble(ensemble.baseline, nodes, count), n_given, scores, record)
-            farthest = jnp.max(jnp.abs(trees.value))
-            distance = jnp.where(farthest < 1e37, farthest, jnp.nan)
+            distance = jnp.max(jnp.abs(trees.value))
             return Iterate((standing, room), flag(Status.RUNNING, goes_on), count, distance)
 
         standing = now.values

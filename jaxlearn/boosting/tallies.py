@@ -90,17 +90,21 @@ class Listed(NamedTuple):
     rows: UInt32[Array, " room"]
     n_rows: UInt32[Array, ""]
 
-    block = _BLOCK
+    @property
+    def block(self) -> int:
+        """How many tests to score at a time."""
+        return _BLOCK
 
     @classmethod
     def of(cls, bins: Bins, present: Bool[Array, " n"]) -> "Listed":
         """For the rows that are `present`."""
         ends = jnp.cumsum(bins.n_edges + 2, dtype=jnp.uint32)
         first_lines, (column, _, first) = ends - (bins.n_edges + 2), decode(bins.tests)
-        sources = 3 * _lines(*take((first_lines, bins.n_edges), column), first)
+        sources = 3 * _lines(take(first_lines, column), take(bins.n_edges, column), first)
         tests = sources, bins.goes_on().astype(bins.edges.dtype)
         tests = pad_rows(tests, round_up(len(sources), _BLOCK))
-        return cls(*_pack(bins, first_lines), *tests, bins.n_tests, ends[-1], *list_rows(present))
+        packed, rows = _pack(bins, first_lines), list_rows(present)
+        return cls._make([*packed, *tests, bins.n_tests, ends[-1], *rows])
 
     def room(self, d: int) -> _Lists:
         """Blank arrays."""
@@ -109,7 +113,7 @@ class Listed(NamedTuple):
 
     def begin(self, room: _Lists) -> tuple[_Lists, Place]:
         """Put all the rows in the root."""
-        root = Place(*jnp.zeros(3, jnp.uint32), self.n_rows)
+        root = Place._make([*jnp.zeros(3, jnp.uint32), self.n_rows])
         return room._replace(rows=with_window(room.rows, ZERO, self.rows)), root
 
     def part(
@@ -186,7 +190,7 @@ class Labelled(NamedTuple):
 
     @property
     def block(self) -> int:
-        """How many tests to score at a time."""
+        """As for `Listed`."""
         return len(self.bins.tests)
 
     def room(self, d: int) -> Array:

@@ -97,6 +97,10 @@ class CompetitiveLearning(CentresLearner[KMeansModel], StreamClusterer[KMeansMod
         require_count("max_iter", self.max_iter)
         require_choice("metric", self.metric, ("euclidean", "cosine"))
 
+    @property
+    def _goes_on(self) -> bool:
+        return True
+
     def _task(self, data: Data) -> _Instar:
         self._check_shapes(data)
         points = Points.of(self.metric, data.X, data.weight)

@@ -1,5 +1,6 @@
 """Transformers and a last learner, as one learner."""
 
+import inspect
 import itertools
 from collections.abc import Callable
 from typing import Any, Self
@@ -14,7 +15,14 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.inputs import Names
 from jaxlearn.core.keys import Key, subkey
 from jaxlearn.core.labels import Labels
-from jaxlearn.core.learner import Call, Learner, Schema, fit_traced, present, stamp
+from jaxlearn.core.learner import (
+    Call,
+    Learner,
+    Schema,
+    fit_traced,
+    run,
+    stamp,
+)
 from jaxlearn.core.model import Model
 from jaxlearn.core.status import first_failure, is_failure
 from jaxlearn.core.transformer import Transformer
@@ -46,6 +54,7 @@ class PipelineModel(Model):
     _predict = _of_last_step("_predict")
     _predict_index = _of_last_step("_predict_index")
     _predict_proba = _of_last_step("_predict_proba")
+    _predict_log_proba = _of_last_step("_predict_log_proba")
     _decision_function = _of_last_step("_decision_function")
     _class_scores = _of_last_step("_class_scores")
     _smooth_scores = _of_last_step("_smooth_scores")
@@ -96,6 +105,10 @@ class PipelineModel(Model):
     def predict_proba(self, X: Any) -> Float[Array, "n k"]:
         """The last step's probabilities."""
         return self._answer("_predict_proba", X)
+
+    def predict_log_proba(self, X: Any) -> Float[Array, "n k"]:
+        """Their logarithms, if the last step has them."""
+        return self._answer("_predict_log_proba", X)
 
     def decision_function(self, X: Any) -> Float[Array, "n ..."]:
         """The last step's scores."""
@@ -169,12 +182,18 @@ class Pipeline(Learner[PipelineModel]):
         key: Key = None,
         warm_start: PipelineModel | None = None,
         progress: bool = False,
+        validation: tuple[Any, ...] | None = None,
     ) -> PipelineModel:
-        """Train every step. `warm_start` and `progress` are for a last step that iterates."""
+        """Train every step. The last three arguments are for a last step that takes them."""
+        if (
+            validation is not None
+            and "validation" not in inspect.signature(self[-1].fit).parameters
+        ):
+            raise ValueError(f"The last step, {type(self[-1]).__name__}, takes no validation rows.")
         if not isinstance(warm_start, PipelineModel | None):
             raise ValueError("warm_start must be one model from a Pipeline.")
-        call = self._call(X, y, sample_weight)
-        return present(call.learner._run(call.data, key, warm_start, progress), call)
+        call = self._validated_call(X, y, sample_weight, validation)
+        return run(call, key, warm_start, progress)
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Float[Array, "n outputs"]:
         """``fit(X, y).transform(X)``, if the last step is a transformer too."""
@@ -207,6 +226,10 @@ class Pipeline(Learner[PipelineModel]):
         return all(
             step._takes_gaps for step in self.steps[: 1 + isinstance(self[0], OneHotEncoder)]
         )
+
+    @property
+    def _goes_on(self) -> bool:
+        return self[-1]._goes_on
 
     @property
     def _classifies(self) -> bool:
@@ -274,7 +297,9 @@ def _for_last(pipeline: Pipeline, data: Data) -> Data:
 
 def _pass_through(step: Transformer, data: Data, key: Key) -> tuple[Any, Data]:
     """Fit `step`, and give its model and the data for the next."""
-    model = fit_traced(step, data, key)
+    model = fit_traced(step, data.replace(held_out=None), key)
+    if data.held_out is not None:
+        data = data.replace(held_out=data.held_out.replace(X=model._transform(data.held_out.X)))
     n_categories = data.n_categories if isinstance(step, SimpleImputer) else ()
     weight = data.weight * model._weights(data.X)
     return model, data.replace(X=model._transform(data.X), weight=weight, n_categories=n_categories)

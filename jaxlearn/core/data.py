@@ -109,7 +109,7 @@ def screen(
     size = jnp.sum(jnp.abs(X), axis=1)
     faults = [
         flag(Status.ASYMMETRIC, lopsided),
-        flag(Status.BAD_WEIGHT, ~all_true(usable)),
+        flag(Status.BAD_WEIGHT, ~all_true(usable) | jnp.isinf(jnp.sum(weight))),
         flag(Status.NO_WEIGHT, ~any_true(present)),
         flag(Status.NAN_IN_X, any_true(present & jnp.isnan(size))),
         flag(Status.INFINITY_IN_X, any_true(present & jnp.isinf(size))),
@@ -129,5 +129,7 @@ def screen(
         faults.append(
             flag(Status.BAD_TARGET, any_true(present & ~finite.reshape(len(y), -1).all(1)))
         )
-        data = data.replace(y=jnp.where(finite, data.y, 0))
+        size = jnp.where(finite, jnp.abs(y), 0)
+        largest = jnp.max(size.reshape(len(y), -1) * present[:, None])
+        data = data.replace(y=jnp.where(finite & (size / _WILD <= largest), data.y, 0))
     return data, worst(*faults)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
@@ -151,6 +152,15 @@ class Metric(Module):
         if self.frame is None:
             blank = lacks_direction(rows)[:, None] ^ lacks_direction(targets)[None]
             return jnp.where(blank, 1, squared / 2)
+        return self._from_squares(squared)
+
+    def paired(self, rows: Float[Array, "n d"], targets: Array) -> Float[Array, "n k"]:
+        """The distance from each embedded row to k targets of its own."""
+        if self.frame is None:
+            return jax.vmap(lambda row, own: self.between(row[None], own)[0])(rows, targets)
+        return self._from_squares(jnp.sum(jnp.square(targets - rows[:, None]), axis=2))
+
+    def _from_squares(self, squared: Array) -> Array:
         unit = self.unit
         return squared * unit * unit if self.name == "sqeuclidean" else safe_sqrt(squared) * unit
 

@@ -1,22 +1,25 @@
 """Iterative learners that watch rows which they do not train on."""
 
+from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxlearn.core.blocks import Block, sweep, take
 from jaxlearn.core.data import Data
 from jaxlearn.core.iterative import IterativeLearner, State, first_state
 from jaxlearn.core.keys import Key
-from jaxlearn.core.learner import Fitted, present
-from jaxlearn.core.masks import unpermute
+from jaxlearn.core.learner import Fitted, run
+from jaxlearn.core.masks import list_true, unpermute
 
 _GOLDEN = np.uint32(0x9E3779B9)
 
 
-def spread_sample(data: Data, share: Float[Array, ""]) -> Bool[Array, " n"]:
+def _spread_sample(data: Data, share: Float[Array, ""]) -> Bool[Array, " n"]:
     """That `share` of the present rows, spread evenly through each class, and never its first.
 
     Multiples of the golden ratio follow no period that the rows may have, and need no key.
@@ -31,8 +34,36 @@ def spread_sample(data: Data, share: Float[Array, ""]) -> Bool[Array, " n"]:
     return unpermute(present & (phase > 1 - lax.stop_gradient(share)), order)
 
 
+def hold_out(data: Data, share: Float[Array, ""] | None) -> tuple[Array, Array, Array, Array]:
+    """X, y, and each row's weight in training and in the held-out loss.
+
+    The user's validation rows follow the others. If there are none, that `share` is held out.
+    """
+    X, y, weight, given = data.X, data.y, data.weight, data.held_out
+    if given is not None:
+        own = X, y, weight, jnp.zeros_like(weight)
+        more = given.X, given.y, jnp.zeros_like(given.weight), given.weight
+        return jax.tree.map(lambda *parts: jnp.concatenate(parts), own, more)
+    chosen = False if share is None else _spread_sample(data, share)
+    return X, y, jnp.where(chosen, 0, weight), jnp.where(chosen, weight, 0)
+
+
+def held_out_mean(losses: Callable[[Array], Array], held: Float[Array, " n"]) -> Float[Array, ""]:
+    """The mean of ``losses(rows)`` with the weights `held`, or NaN if they are all 0."""
+
+    def add(total: Array, block: Block) -> Array:
+        return total + jnp.sum(jnp.where(block.new, losses(block.rows) * take(held, block.rows), 0))
+
+    rows, count = list_true(held > 0, len(held))
+    return sweep(add, jnp.zeros((), held.dtype), rows, 256, count) / jnp.sum(held)
+
+
 class EarlyStopper(IterativeLearner[Fitted]):
     """An iterative learner whose `fit` and `init` take validation rows."""
+
+    @property
+    def _goes_on(self) -> bool:
+        return True
 
     def fit(
         self,
@@ -60,7 +91,7 @@ class EarlyStopper(IterativeLearner[Fitted]):
             ValueError: For bad input, in a plain call. Under a trace, ``model.info`` says so.
         """
         call = self._validated_call(X, y, sample_weight, validation)
-        return present(call.learner._run(call.data, key, warm_start, progress), call)
+        return run(call, key, warm_start, progress)
 
     def init(
         self,

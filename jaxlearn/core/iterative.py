@@ -11,7 +11,18 @@ from jaxtyping import Array, Int
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import UNLIMITED, Iterate, Runs, advance, run_in_chunks
 from jaxlearn.core.keys import Key
-from jaxlearn.core.learner import Call, Fitted, Learner, Schema, explain, fit_traced, present, stamp
+from jaxlearn.core.learner import (
+    Call,
+    Fitted,
+    Learner,
+    Schema,
+    explain,
+    fit_traced,
+    present,
+    require_same_meaning,
+    run,
+    stamp,
+)
 from jaxlearn.core.module import Module, is_traced, static
 from jaxlearn.core.status import Info
 
@@ -89,7 +100,7 @@ class IterativeLearner(Learner[Fitted]):
             ValueError: For bad input, in a plain call. Under a trace, ``model.info`` says so.
         """
         call = self._call(X, y, sample_weight)
-        return present(call.learner._run(call.data, key, warm_start, progress), call)
+        return run(call, key, warm_start, progress)
 
     def _run(self, data: Data, key: Key, earlier: Any = None, progress: bool = False) -> Fitted:
         if earlier is None and not progress and self._is_brief(data):
@@ -138,6 +149,7 @@ class IterativeLearner(Learner[Fitted]):
 
 def first_state(call: Call, key: Key, earlier: Any) -> State:
     """What ``init`` returns."""
+    require_same_meaning(earlier, call)
     *_, runs = call.learner._begin(call.data, key, earlier)
     state = State(runs, key, call.schema, call.data.X.shape, call.data.held_out)
     if not is_traced(runs):

@@ -16,7 +16,7 @@ from jaxlearn.core.data import Data, screen
 from jaxlearn.core.inputs import Names, as_matrix, as_weights, column_names, require_finite
 from jaxlearn.core.keys import Key
 from jaxlearn.core.labels import Labels, as_classes, encode_labels
-from jaxlearn.core.model import Model
+from jaxlearn.core.model import ClassifierModel, Model
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     Keyword,
@@ -28,7 +28,7 @@ from jaxlearn.core.module import (
     static,
 )
 from jaxlearn.core.settings import require_valid_settings, settings_are_valid
-from jaxlearn.core.status import Status, flag, report, worst
+from jaxlearn.core.status import Status, flag, is_failure, report, worst
 
 Fitted = TypeVar("Fitted", bound=Model)
 # The `_few_rows` of a classifier that sizes no array by a pair of classes.
@@ -59,6 +59,11 @@ class Learner(Module, Generic[Fitted]):
     A subclass writes `_fit` on screened data. Input handling, compilation, statuses and errors
     come from here.
     """
+
+    @property
+    def _goes_on(self) -> bool:
+        """Whether a warm start changes the answer, and not only the time."""
+        return False
 
     @abc.abstractmethod
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Fitted:
@@ -139,8 +144,8 @@ class Learner(Module, Generic[Fitted]):
         return Call(self, data, known)
 
     def _call(self, X: Any, y: Any, sample_weight: Any, known: Schema | None = None) -> Call:
-        _, rows, known = self._unlabelled(X, sample_weight, known)
-        learner, data, schema = self._read(rows.X, y, rows.weight, known)
+        learner, rows, known = self._unlabelled(X, sample_weight, known)
+        learner, data, schema = learner._read(rows.X, y, rows.weight, known)
         data = data.replace(n_categories=rows.n_categories) if rows.n_categories else data
         return Call(cast_floats(learner, rows.X.dtype), data, schema)
 
@@ -205,6 +210,10 @@ def explain(status: Int[Array, ""], call: Call, stacklevel: int) -> None:
     code = int(status)
     if code == Status.BAD_SETTING:
         require_valid_settings(call.learner)
+    if is_failure(code) and (held_out := call.data.held_out) is not None:
+        statuses = (int(call.learner._screen(own)[1]) for own in (call.data, held_out))
+        if [own == code for own in statuses] == [False, True]:
+            raise ValueError(f"In the validation rows: {Status(code).message}")
     if code in (Status.NAN_IN_X, Status.INFINITY_IN_X):
         used = np.asarray(call.data.weight) > 0
         X, gaps = np.asarray(call.data.X)[used], call.learner._takes_gaps
@@ -212,12 +221,38 @@ def explain(status: Int[Array, ""], call: Call, stacklevel: int) -> None:
     report(status, stacklevel + 1)
 
 
-def present(model: Fitted, call: Call) -> Fitted:
+def require_same_meaning(earlier: Any, call: Call) -> None:
+    """Raise if a model to go on from gives the columns, categories or classes other places."""
+    if not (isinstance(earlier, Model) and call.learner._goes_on):
+        return
+    known, last = call.schema, earlier._last
+    labels = last.labels if isinstance(last, ClassifierModel) else None
+    for name, old, new, remedy in (
+        ("columns", earlier.feature_names_in, known.names, "Put them in that order."),
+        ("categories", earlier.coding, known.coding, "Give it rows that hold the same ones."),
+        (
+            "classes",
+            labels and labels.values,
+            known.labels and known.labels.values,
+            "List them in classes=.",
+        ),
+    ):
+        if old is not None and new is not None and old != new:
+            raise ValueError(f"warm_start was fitted on other {name}. {remedy}")
+
+
+def run(call: Call, key: Key, earlier: Any, progress: bool) -> Any:
+    """The model of a public call that takes `warm_start` and `progress`."""
+    require_same_meaning(earlier, call)
+    return present(call.learner._run(call.data, key, earlier, progress), call, 5)
+
+
+def present(model: Fitted, call: Call, stacklevel: int = 4) -> Fitted:
     """Give the model the user's names and labels. In a plain call, also report and trim it."""
     model = model._named(call.schema.names, call.schema.coding, call.schema.labels)
     if is_traced(model):
         return model
-    explain(model.info.status, call, stacklevel=4)  # Equinox adds a frame to each method.
+    explain(model.info.status, call, stacklevel)  # Equinox adds a frame to each method.
     return model._trimmed()
 
 

@@ -72,7 +72,7 @@ class Model(Module):
             )
         return matrix
 
-    def _answer(self, method: str, X: Any) -> Array:
+    def _answer(self, method: str, X: Any) -> Any:
         """Run the row-wise method of that name on the user's `X`, compiled and guarded."""
         matrix = self._matrix(X)
         result = _guarded(self, matrix, method)
@@ -107,13 +107,15 @@ def _guarded(model: Model, X: Array, method: str) -> Array:
     sound = jnp.isfinite(jnp.sum(known * 0, axis=1))
     X = jnp.where(sound[:, None], X, 0)
 
-    def answer(member: Model) -> Array:
-        result = getattr(member, method)(X)
-        rows, failed = sound.reshape(-1, *[1] * (result.ndim - 1)), member.info.failed
+    def guard(result: Array, failed: Array) -> Array:
+        rows = sound.reshape(-1, *[1] * (result.ndim - 1))
         if not is_float(result):
             return jnp.where(rows & ~failed, result, -1)
         # A product, so that a failed fit's gradient is NaN too, and not a plausible 0.
         return jnp.where(rows, result * jnp.where(failed, jnp.nan, 1), jnp.nan)
+
+    def answer(member: Model) -> Any:
+        return jax.tree.map(lambda own: guard(own, member.info.failed), getattr(member, method)(X))
 
     return model._for_each_member(answer)
 

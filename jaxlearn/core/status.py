@@ -28,18 +28,22 @@ class Status(enum.IntEnum):
     INFEASIBLE = 12
     TOO_WEAK = 13
     OVERFLOW = 14
-    FAR_FROM_ORIGIN = 15
-    ONE_CLASS = 16
-    BAD_PRECISIONS = 17
-    BAD_SETTING = 18
-    BAD_LABEL = 19
-    BAD_TARGET = 20
-    BAD_DISTANCES = 21
-    ASYMMETRIC = 22
-    INFINITY_IN_X = 23
-    NAN_IN_X = 24
-    NO_WEIGHT = 25
-    BAD_WEIGHT = 26
+    DIVERGED = 15
+    FAR_FROM_ORIGIN = 16
+    FEW_ROWS = 17
+    ONE_CLASS = 18
+    BAD_PRECISIONS = 19
+    BAD_SETTING = 20
+    BAD_LABEL = 21
+    BAD_TARGET = 22
+    BAD_CATEGORY = 23
+    NEGATIVE_X = 24
+    BAD_DISTANCES = 25
+    ASYMMETRIC = 26
+    INFINITY_IN_X = 27
+    NAN_IN_X = 28
+    NO_WEIGHT = 29
+    BAD_WEIGHT = 30
 
     @property
     def message(self) -> str:
@@ -99,8 +103,21 @@ _MESSAGES = {
         "Use a stronger one, such as a deeper tree."
     ),
     Status.OVERFLOW: (
-        "The fit overflowed or gave NaN. Check the kernel, rescale X to units near 1, or "
-        f"{_FLOAT64}."
+        "The fit overflowed or gave NaN. Rescale X, y and the weights to units near 1, check any "
+        f"kernel or rate, or if it is off, {_FLOAT64}."
+    ),
+    Status.DIVERGED: (
+        "Training diverged: the loss became NaN, or ended far above its start. Lower "
+        "learning_rate_init, or rescale X and y to units near 1."
+    ),
+    Status.FEW_ROWS: "There are fewer rows than n_neighbors. Lower that.",
+    Status.BAD_CATEGORY: (
+        "A column of categories holds a number that is negative, fractional, over 65,535, or under "
+        "a trace not below min_categories. Use whole numbers from 0, text, or a category type."
+    ),
+    Status.NEGATIVE_X: (
+        "X has a negative value, or for BernoulliNB without binarize, one over 1. For features "
+        "that are not counts, use GaussianNB."
     ),
     Status.FAR_FROM_ORIGIN: (
         "X is too far from the origin for this kernel at this precision. Centre and rescale X, "
@@ -119,7 +136,7 @@ _MESSAGES = {
     Status.INFINITY_IN_X: "X contains infinity, or a value too large for its float type.",
     Status.NAN_IN_X: "X contains NaN. Drop or impute the missing values.",
     Status.NO_WEIGHT: "There are no rows to fit: every sample_weight is zero.",
-    Status.BAD_WEIGHT: "sample_weight has a negative, NaN or infinite weight.",
+    Status.BAD_WEIGHT: "sample_weight has a negative, NaN or infinite weight, or an infinite sum.",
 }
 
 

@@ -207,6 +207,10 @@ class SOM(NeighbourhoodLearner[SOMModel]):
             )
         return frame.enter(self.init_.reshape(shapes[0]))
 
+    @property
+    def _goes_on(self) -> bool:
+        return True
+
     def _task(self, data: Data) -> _Batch | _Online:
         frame = Frame.around(data.X, data.weight)
         # Backwards, so that a lone pass has the final width.

@@ -13,17 +13,20 @@ from jaxlearn.plot.maps import (
     u_matrix,
     unit_values,
 )
+from jaxlearn.plot.training import confusion_matrix, learning_curve
 from jaxlearn.plot.trees import tree
 
 __all__ = [
     "cluster_scores",
     "component_planes",
+    "confusion_matrix",
     "decision_boundary",
     "dendrogram",
     "embedding",
     "grid_in_data",
     "hit_map",
     "label_map",
+    "learning_curve",
     "mixture_ellipses",
     "shepard",
     "tree",

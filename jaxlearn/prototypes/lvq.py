@@ -138,6 +138,10 @@ class LVQ(PrototypeLearner):
         require_choice("variant", self.variant, ("lvq1", "lvq2.1", "lvq3"))
         require_count("max_iter", self.max_iter)
 
+    @property
+    def _goes_on(self) -> bool:
+        return True
+
     def _task(self, data: Data) -> _Rule:
         frame = Frame.around(data.X, data.weight)
         return _Rule(

@@ -85,7 +85,9 @@ def _by_fitting(learner: Learner, data: Data, folds: Folds, key: Key, earlier: A
     """Each fold's outputs, model and status, from the `earlier` models."""
 
     def run(item: tuple[Folds, Key, Any]) -> tuple[Array, Any, Array]:
-        model = learner._run(training_rows(data, item[0]), *item[1:])
+        model = learner._run(
+            training_rows(data, item[0]), item[1], None if learner._goes_on else item[2]
+        )
         return _outputs(model, data.X[item[0].rows]), lax.stop_gradient(model), model.info.status
 
     return map_members(run, (folds, split_key(key, len(folds.rows)), earlier))

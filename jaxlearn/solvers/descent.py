@@ -56,6 +56,21 @@ class Progress(NamedTuple):
     history: Float[Array, " max_iter"]
 
 
+class Attempt(NamedTuple):
+    """A point that a step has judged, and the `params`, optimiser's state and carry that follow.
+
+    Attributes:
+        is_final: Whether a `fault` that is a failure ends the run.
+    """
+
+    judged: PyTree
+    loss: Float[Array, ""]
+    shown: Array
+    fault: Int[Array, ""]
+    is_final: Any
+    following: tuple[PyTree, PyTree, PyTree]
+
+
 class Descent(Module):
     """Minimise `objective` until `patience` steps in a row gain less than `tol` together.
 
@@ -79,41 +94,53 @@ class Descent(Module):
             self.optimizer if ready else self.optimizer(self.learning_rate)
         )
 
-    def start(self, params: PyTree, carry: PyTree) -> Iterate:
-        """The iterate before the first evaluation."""
+    def start(self, params: PyTree, carry: PyTree, shown: tuple[int, ...] = ()) -> Iterate:
+        """The iterate before the first evaluation. `shown` is the shape of a step's figures."""
         dtype, zero = self.tol.dtype, jnp.int32(0)
-        mark, history = jnp.array(jnp.inf, dtype), jnp.full(self.max_iter, jnp.nan, dtype)
+        mark, history = jnp.array(jnp.inf, dtype), jnp.full((self.max_iter, *shown), jnp.nan, dtype)
         state = self._optimizer().init(params)
         return running(Progress(params, state, carry, params, zero, mark, zero, history), dtype)
 
-    def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
-        """Evaluate the current point, and move."""
-        at: Progress = now.values
-        (loss, outcome), grads = jax.value_and_grad(self.objective, has_aux=True)(
-            at.params, at.carry
+    def _update(
+        self, grads: PyTree, state: PyTree, params: PyTree, loss: Array, value_fn: Callable
+    ) -> tuple[PyTree, PyTree]:
+        """The next point and state. `value_fn` gives the loss for a line search, as in L-BFGS."""
+        updates, state = self._optimizer().update(
+            grads, state, params, value=loss, grad=grads, value_fn=value_fn
         )
+        return optax.apply_updates(params, updates), state
+
+    def _attempt(self, at: Progress, number: Int[Array, ""]) -> Attempt:
+        evaluate = jax.value_and_grad(self.objective, has_aux=True)
+        (loss, outcome), grads = evaluate(at.params, at.carry)
         finite = jnp.isfinite(loss + 0 * optax.tree.sum(grads))
         fault = worst(outcome.status, flag(Status.OVERFLOW, ~finite & ~is_failure(outcome.status)))
-        failed = is_failure(fault)
-
-        def value_fn(params: PyTree) -> Array:  # For a line search, as in L-BFGS.
-            return self.objective(params, outcome.carry)[0]
-
-        updates, state = self._optimizer().update(
-            grads, at.optimizer_state, at.params, value=loss, grad=grads, value_fn=value_fn
+        moved = self._update(
+            grads,
+            at.optimizer_state,
+            at.params,
+            loss,
+            lambda own: self.objective(own, outcome.carry)[0],
         )
         back = jax.tree.map(lambda own, best: (own + best) / 2, at.params, at.best)
-        moved = (optax.apply_updates(at.params, updates), state, outcome.carry)
-        params, state, carry = choose(failed, (back, at.optimizer_state, at.carry), moved)
+        following = choose(
+            is_failure(fault), (back, at.optimizer_state, at.carry), (*moved, outcome.carry)
+        )
+        return Attempt(at.params, loss, outcome.shown, fault, number == 0, following)
 
+    def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
+        """Evaluate a point, and move."""
+        at: Progress = now.values
+        judged, loss, shown, fault, is_final, (params, state, carry) = self._attempt(at, now.n_iter)
+        failed = is_failure(fault)
         better, gained = (~failed & (loss < bar) for bar in (now.distance, at.mark - self.tol))
-        best, best_step = choose(better, (at.params, now.n_iter), (at.best, at.best_step))
+        best, best_step = choose(better, (judged, now.n_iter), (at.best, at.best_step))
         mark, waited = jnp.where(gained, loss, at.mark), jnp.where(gained, 0, at.waited + 1)
-        history = at.history.at[now.n_iter].set(jnp.where(failed, jnp.nan, outcome.shown))
+        history = at.history.at[now.n_iter].set(jnp.where(failed, jnp.nan, shown))
         status = flag(Status.RUNNING, waited < self.patience)
         return Iterate(
             Progress(params, state, carry, best, best_step, mark, waited, history),
-            jnp.where(failed & (now.n_iter == 0), fault, status),
+            jnp.where(failed & is_final, fault, status),
             now.n_iter + 1,
             jnp.where(better, loss, now.distance),
         )

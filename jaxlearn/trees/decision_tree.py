@@ -57,13 +57,12 @@ class _DecisionTree(TreeLearner[Grown]):
             validation: (X, y) or (X, y, weights). The tree is pruned to the smallest subtree with
                 the fewest errors, or the least squared error, on these rows.
         """
-        if validation is not None and self.ccp_alpha is not None:
-            raise ValueError("validation chooses ccp_alpha, so leave that unset.")
         call = self._validated_call(X, y, sample_weight, validation)
         return present(call.learner._run(call.data, key), call)
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Grown:
-        held_out = data.held_out
+        if (held_out := data.held_out) is not None and self.ccp_alpha is not None:
+            raise ValueError("validation chooses ccp_alpha, so leave that unset.")
         builder, weight = self._builder(data), data.weight * ~is_failure(fault)
         if builder.rules.n_tried < data.X.shape[1] or isinstance(self.ccp_alpha, Keyword):
             require_key(key, self)
@@ -81,10 +80,7 @@ class _DecisionTree(TreeLearner[Grown]):
                     builder, weight, candidate_alphas(alphas), require_key(key, self)
                 )
             tree = pruned(tree, alphas, alpha)
-        info = Info(
-            flag(Status.OVERFLOW, ~jnp.isfinite(tree.weight[0] + tree.impurity[0])),
-            tree.node_count // 2,
-        )
+        info = Info(flag(Status.OVERFLOW, tree.overflowed()), tree.node_count // 2)
         return self._model(
             builder.attach(tree, weight),
             data.n_categories,

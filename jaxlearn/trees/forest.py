@@ -16,7 +16,7 @@ from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.learner import fit_traced, stamp
 from jaxlearn.core.module import count_or_share, frozen, is_traced, static
 from jaxlearn.core.moments import weighted_mean
-from jaxlearn.core.status import Info, Status, flag, is_failure
+from jaxlearn.core.status import Info, Status, flag, is_failure, worst
 from jaxlearn.solvers.bootstrap import Resampler
 from jaxlearn.trees.building import Builder
 from jaxlearn.trees.learner import TreeClassifier, TreeLearner, TreeRegressor
@@ -92,7 +92,11 @@ class _Forest(Resampler[Grown], TreeLearner[Grown]):
         (builder, model), key = self._begin(data, fault), require_key(key, self)
         numbers = jnp.arange(self.n_estimators, dtype=jnp.int32)
         model = model.replace(nodes=lax.map(lambda own: self._tree(builder, key, own), numbers))
-        return _with_oob(self, model, builder.data, key) if self.oob_score else model
+        return self._end(model, builder.data, key)
+
+    def _end(self, model: Grown, data: Data, key: Array) -> Grown:
+        model = model.replace(info=_checked(model.info, model.nodes))
+        return _with_oob(self, model, data, key) if self.oob_score else model
 
     def _run(self, data: Data, key: Key, earlier: Any = None, progress: bool = False) -> Grown:
         """A plain call grows a tree at a time on each core, and drops its spare nodes at once."""
@@ -109,8 +113,7 @@ class _Forest(Resampler[Grown], TreeLearner[Grown]):
             trees = [
                 own.result() for own in [submit(grow, own) for own in range(self.n_estimators)]
             ]
-        model = model.replace(nodes=jax.device_put(_stacked(trees)))
-        return _with_oob(self, model, builder.data, key) if self.oob_score else model
+        return self._end(model.replace(nodes=jax.device_put(_stacked(trees))), builder.data, key)
 
 
 @jax.jit
@@ -121,6 +124,11 @@ def _prepare(learner: _Forest[Grown], data: Data, key: Array) -> tuple[Builder, 
 
 
 _tree = jax.jit(_Forest._tree)
+
+
+@jax.jit
+def _checked(info: Info, trees: Tree) -> Info:
+    return info.replace(status=worst(info.status, flag(Status.OVERFLOW, trees.overflowed())))
 
 
 def _stacked(trees: list[Tree]) -> Tree:

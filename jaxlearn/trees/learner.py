@@ -1,4 +1,4 @@
-"""What trees and forests share: their settings, and columns of categories and gaps."""
+"""What trees and forests share: the settings of growth."""
 
 import math
 from dataclasses import KW_ONLY
@@ -6,10 +6,9 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jaxlearn.core.categories import Coding, as_columns, chosen_columns, columns_of, read_categories
 from jaxlearn.core.data import Data
-from jaxlearn.core.inputs import as_frame, as_targets, column_names
-from jaxlearn.core.learner import ANY_ROWS, Call, Classifier, Fitted, Learner, Schema
+from jaxlearn.core.inputs import as_targets
+from jaxlearn.core.learner import ANY_ROWS, Call, Classifier, Fitted, Schema
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     Setting,
@@ -19,32 +18,10 @@ from jaxlearn.core.module import (
     setting,
     static,
 )
+from jaxlearn.core.table_learner import TableLearner
 from jaxlearn.solvers.bootstrap import row_sizes
 from jaxlearn.trees.building import Builder
 from jaxlearn.trees.rules import Rules
-
-
-class TableLearner(Learner[Fitted]):
-    """A learner that takes categories and gaps as they come."""
-
-    _: KW_ONLY
-    categorical_features: Any = static(default=None, converter=as_columns)
-
-    @property
-    def _takes_gaps(self) -> bool:
-        return True
-
-    def _coding(self, X: Any, sample_weight: Any) -> Coding | None:
-        plain = as_frame(X) is None and getattr(getattr(X, "dtype", None), "kind", "O") in "biuf"
-        if plain and not self.categorical_features:
-            return None
-        (columns, is_text), names = columns_of(X), column_names(X)
-        named = chosen_columns(self.categorical_features or (), len(columns), names)
-        chosen = sorted({*named, *(column for column, own in enumerate(is_text) if own)})
-        found = dict(
-            zip(chosen, read_categories(columns, chosen, names, sample_weight, False), strict=True)
-        )
-        return Coding(tuple(map(found.get, range(len(columns)))), False, True) if found else None
 
 
 class TreeLearner(TableLearner[Fitted]):

@@ -40,7 +40,7 @@ class Wording(NamedTuple):
             return f"{name} is {'missing' if passes == (categories is not None) else 'known'}"
         if categories is not None:
             return f"{name} {'==' if passes else '!='} {_one_line(categories[int(threshold)])}"
-        return f"{name} {'<=' if passes else '>'} {np.float32(threshold)!s}"
+        return f"{name} {'<=' if passes else '>'} {threshold!s}"
 
     def answer(self, node: int) -> str:
         """What the node predicts."""

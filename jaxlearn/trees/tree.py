@@ -47,6 +47,10 @@ class Tree(NamedTuple):
         """The same with little spare room."""
         return jax.device_put(self.cut_to(bucket(int(np.max(self.node_count)), 128)))
 
+    def overflowed(self) -> Bool[Array, "..."]:
+        """Whether the root's sums are too large for the working precision."""
+        return ~jnp.isfinite(self.weight[..., 0] + self.impurity[..., 0])
+
     def parents(self) -> Int[Array, " nodes"]:
         """The parent of each node. That of the root, and of a spare node, is 0."""
         places = lax.iota(jnp.int32, len(self.left))

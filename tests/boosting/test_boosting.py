@@ -122,3 +122,31 @@ def test_too_large_a_rate_is_reported():
 def test_rare_classes_do_not_blow_up():
     X, y, X_test, y_test = split("shuttle", 9000)
     assert np.mean(jl.GradientBoostingClassifier(30).fit(X, y).predict(X_test) == y_test) > 0.998
+
+
+def test_an_unseen_category_counts_in_the_held_out_loss_as_it_is_predicted():
+    frame, unseen = (
+        pd.DataFrame({"c": list("a" * 30 + "b" * 6 + "d" * 4)}),
+        pd.DataFrame({"c": ["z"]}),
+    )
+    learner = jl.GradientBoostingRegressor(5)
+    model = learner.fit(frame, [10.0] * 30 + [0.0] * 10, validation=(unseen, [10.0]))
+    assert_close(model.validation_loss[5], (model.predict(unseen)[0] - 10) ** 2 / 2, 1e-5)
+    with pytest.raises(ValueError, match="In the validation rows: y contains NaN"):
+        learner.fit(frame, np.zeros(40), validation=(unseen, [np.nan]))
+    with pytest.raises(ValueError, match="other categories"):
+        learner.fit(unseen, [1.0], warm_start=model)
+
+
+def test_one_row_is_fitted():
+    for learner in (jl.GradientBoostingRegressor(2), jl.DecisionTreeRegressor()):
+        assert_close(learner.fit([[1.0]], [2.0]).predict([[0.0]]), [2.0])
+
+
+def test_it_can_be_tuned_and_bagged():
+    (X, y), learner = problem(60, 0), jl.GradientBoostingRegressor(5)
+    assert jl.tune(learner, X, y, cv=2).best.learning_rate > 0.15
+    bag = jl.BaggingRegressor(learner, n_estimators=2, bootstrap=False)
+    assert_close(
+        bag.fit(X, y, key=jax.random.key(0)).predict(X), learner.fit(X, y).predict(X), 1e-5
+    )
