@@ -1,6 +1,9 @@
 """Classical machine learning as pure JAX functions, with jit, vmap and grad through every fit."""
 
-from jaxlearn import kernels, metrics, plot, solvers
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from jaxlearn import base, kernels, metrics, plot, solvers
 from jaxlearn.baselines.categorical_bayes import CategoricalNB, CategoricalNBModel
 from jaxlearn.baselines.count_bayes import BernoulliNB, CountNBModel, MultinomialNB
 from jaxlearn.baselines.gaussian_bayes import GaussianNB, GaussianNBModel
@@ -34,6 +37,8 @@ from jaxlearn.core.iterative import State
 from jaxlearn.core.module import NON_NEGATIVE, POSITIVE, REAL, setting, static
 from jaxlearn.core.settings import combine, from_log, partition, to_log
 from jaxlearn.core.status import ConvergenceWarning, Info, Status
+from jaxlearn.files.registry import register
+from jaxlearn.files.storage import load, save
 from jaxlearn.maps.classical import ClassicalMDS, ClassicalMDSModel
 from jaxlearn.maps.grid import Grid
 from jaxlearn.maps.gtm import GTM
@@ -97,7 +102,17 @@ from jaxlearn.version_space.perceptron import BayesPerceptron, KernelPerceptron
 from jaxlearn.version_space.sparse import SparseSVM
 from jaxlearn.version_space.voted import VotedModel
 
+if TYPE_CHECKING:
+    from jaxlearn import sklearn  # noqa: F401
+
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name == "sklearn":  # It imports scikit-learn, which is optional and slow to load.
+        return import_module("jaxlearn.sklearn")
+    raise AttributeError(f"module 'jaxlearn' has no attribute {name!r}")
+
 
 __all__ = [
     "GLVQ",
@@ -227,14 +242,18 @@ __all__ = [
     "TuneResult",
     "VersionSpaceModel",
     "VotedModel",
+    "base",
     "combine",
     "cross_validate",
     "from_log",
     "grid_search",
     "kernels",
+    "load",
     "metrics",
     "partition",
     "plot",
+    "register",
+    "save",
     "setting",
     "solvers",
     "static",

@@ -30,6 +30,7 @@ LAYERS = [
     "compose",
     "selection",
     "plot",
+    "files",
 ]
 
 

@@ -102,8 +102,8 @@ class CategoricalNB(CountingBayes[CategoricalNBModel], TableLearner[CategoricalN
                 "X is traced, so its categories cannot be counted. Give min_categories=."
             )
         coded = np.array(call.data.n_categories or (0,) * X.shape[1])
-        sizes = tuple(np.where(coded > 0, coded, sizes).tolist())
-        return call._replace(data=call.data.replace(n_categories=sizes))
+        counts = tuple(np.where(coded > 0, coded, sizes).tolist())
+        return call._replace(data=call.data.replace(n_categories=counts))
 
     def _sizes(self, data: Data) -> tuple[int, ...]:
         """Inside another learner, columns of numbers have not been looked at."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import jax
@@ -12,9 +13,8 @@ from jaxlearn.baselines.search import Index
 from jaxlearn.core.blocks import map_blocks, take
 from jaxlearn.core.data import Data
 from jaxlearn.core.dissimilarity import Metric
-from jaxlearn.core.inputs import as_targets
 from jaxlearn.core.keys import Key
-from jaxlearn.core.learner import ANY_ROWS, Call, Classifier, Schema
+from jaxlearn.core.learner import ANY_ROWS, Classifier, Regressor
 from jaxlearn.core.metric_learner import MetricLearner
 from jaxlearn.core.model import Model, RegressorModel, SharesModel
 from jaxlearn.core.module import frozen, require_choice, require_count, static
@@ -83,7 +83,7 @@ class NeighborsClassifierModel(NeighborsModel, SharesModel):
 
     def _predict_proba(self, X: Float[Array, "n d"]) -> Float[Array, "n classes"]:
         labels, shares = self._votes(X)
-        return jax.vmap(lambda *own: jax.ops.segment_sum(*own, self.n_classes))(shares, labels)
+        return jax.vmap(partial(jax.ops.segment_sum, num_segments=self.n_classes))(shares, labels)
 
 
 class NeighborsRegressorModel(NeighborsModel, RegressorModel):
@@ -156,7 +156,7 @@ class KNeighborsClassifier(
         return ANY_ROWS
 
 
-class KNeighborsRegressor(_Neighbors[NeighborsRegressorModel]):
+class KNeighborsRegressor(_Neighbors[NeighborsRegressorModel], Regressor[NeighborsRegressorModel]):
     """The mean target of the k nearest training rows. There may be several targets.
 
     The settings and the gradient are those of `KNeighborsClassifier`.
@@ -168,5 +168,6 @@ class KNeighborsRegressor(_Neighbors[NeighborsRegressorModel]):
 
     _model: ClassVar[Any] = NeighborsRegressorModel
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
-        return Call(self, Data(X, as_targets(y, X, columns=True), weight), known)
+    @property
+    def _takes_many_targets(self) -> bool:
+        return True

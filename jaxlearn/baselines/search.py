@@ -72,7 +72,7 @@ class Index(NamedTuple):
     def nearest(self, queries: Float[Array, "n d"], k: int) -> Int[Array, "n k"]:
         """Those of embedded `queries`, nearest first. Of equals, the first row comes first."""
         index, queries = lax.stop_gradient((self, queries))
-        return one_by_one_on_cpu(lambda *own: _nearest(*own, k))(index, queries)
+        return one_by_one_on_cpu(lambda index, queries: _nearest(index, queries, k))(index, queries)
 
 
 def _nearest(index: Index, queries: Array, k: int) -> Array:

@@ -17,9 +17,8 @@ from jaxlearn.boosting.tallies import Listed
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Iterate, Runs, as_only_run
 from jaxlearn.core.early_stopping import EarlyStopper, hold_out
-from jaxlearn.core.inputs import as_targets
 from jaxlearn.core.keys import Key
-from jaxlearn.core.learner import ANY_ROWS, Call, Classifier, Schema
+from jaxlearn.core.learner import ANY_ROWS, Classifier, Regressor
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     POSITIVE,
@@ -188,7 +187,9 @@ class GradientBoostingClassifier(
         return ANY_ROWS
 
 
-class GradientBoostingRegressor(_Boosting[BoostingRegressorModel]):
+class GradientBoostingRegressor(
+    _Boosting[BoostingRegressorModel], Regressor[BoostingRegressorModel]
+):
     """A sum of small trees, each fitted to what the others leave of one real target.
 
     The settings and the gradient are those of `GradientBoostingClassifier`. Here `tol` is a share
@@ -203,6 +204,3 @@ class GradientBoostingRegressor(_Boosting[BoostingRegressorModel]):
 
     _model: ClassVar[Any] = BoostingRegressorModel
     _longest_step: ClassVar[float] = math.inf
-
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
-        return Call(self, Data(X, as_targets(y, X), weight), known)

@@ -1,6 +1,7 @@
 """AdaBoost for any number of classes (SAMME)."""
 
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any
 
 import equinox as eqx
@@ -13,8 +14,9 @@ from jaxlearn.compose.bagging import Committee
 from jaxlearn.compose.wrapper import Wrapper, require_classifier
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
+from jaxlearn.core.host import in_turns, joined
 from jaxlearn.core.keys import Key, subkey
-from jaxlearn.core.learner import fit_traced
+from jaxlearn.core.learner import LongLearner, admit, fit_traced, goes_in_turns, stamp
 from jaxlearn.core.model import SharesModel
 from jaxlearn.core.module import POSITIVE, Setting, frozen, require_count, setting, static
 from jaxlearn.core.status import Info, Status, flag, is_failure, worst
@@ -54,7 +56,7 @@ class AdaBoostModel(Committee, SharesModel):
         return jax.nn.softmax(self._margins(X) / others, where=self.present[None])
 
 
-class AdaBoostClassifier(Wrapper[AdaBoostModel]):
+class AdaBoostClassifier(Wrapper[AdaBoostModel], LongLearner[AdaBoostModel]):
     r"""Fit `learner` again and again, each time with more weight on the rows that it got wrong.
 
     With K classes, a member whose errors have a share e of the weight gets the say α, and the
@@ -89,35 +91,58 @@ class AdaBoostClassifier(Wrapper[AdaBoostModel]):
     def __check_init__(self) -> None:
         require_count("n_estimators", self.n_estimators)
 
+    def _boost(self, data: Data, key: Key, state: tuple[Array, Array], number: Any) -> tuple:
+        """One round, from the log factors on the weights and whether it goes on."""
+        (logs, going), k = state, jnp.sum(data.class_totals > 0, dtype=data.X.dtype)
+        highest = lax.stop_gradient(jnp.max(jnp.where(data.weight > 0, logs, -jnp.inf)))
+        shares = data.weight * jnp.exp(jnp.where(logs > highest, 0, logs - highest))
+        shares /= jnp.sum(shares)
+        weight = shares * jnp.sum(data.weight) * going
+        inputs = lax.stop_gradient((self.learner, data.replace(weight=weight)))
+        model = fit_traced(*inputs, subkey(key, number))
+        wrong = (model._predict_index(inputs[1].X) != data.y).astype(shares.dtype)
+        error = matmul(shares, wrong)
+        counts = going & ~model.info.failed & (error < 1 - 1 / k - 1e-6)
+        perfect = error < jnp.finfo(error.dtype).tiny
+        safe = jnp.where(counts & ~perfect, error, 0.5)
+        say = self.learning_rate * (jnp.log1p(-safe) - jnp.log(safe) + jnp.log(k - 1))
+        say = jnp.where(perfect, 1, say) * counts
+        return (logs + say * wrong, counts & ~perfect), (model, say, error, counts)
+
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> AdaBoostModel:
-        present, total, tiny = (
-            data.class_totals > 0,
-            jnp.sum(data.weight),
-            jnp.finfo(data.X.dtype).tiny,
-        )
-        k = jnp.sum(present, dtype=data.X.dtype)
+        start = jnp.zeros_like(data.weight), ~is_failure(fault)
+        numbers = jnp.arange(self.n_estimators, dtype=jnp.int32)
+        return _joined(data, fault, *lax.scan(partial(self._boost, data, key), start, numbers)[1])
 
-        def boost(state: tuple[Array, Array], number: Any) -> tuple[tuple, tuple]:
-            logs, going = state
-            highest = lax.stop_gradient(jnp.max(jnp.where(data.weight > 0, logs, -jnp.inf)))
-            shares = data.weight * jnp.exp(jnp.where(logs > highest, 0, logs - highest))
-            shares /= jnp.sum(shares)
-            inputs = lax.stop_gradient((self.learner, data.replace(weight=shares * total * going)))
-            model = fit_traced(*inputs, subkey(key, number))
-            wrong = (model._predict_index(inputs[1].X) != data.y).astype(shares.dtype)
-            error = matmul(shares, wrong)
-            counts, perfect = going & ~model.info.failed & (error < 1 - 1 / k - 1e-6), error < tiny
-            safe = jnp.where(counts & ~perfect, error, 0.5)
-            say = self.learning_rate * (jnp.log1p(-safe) - jnp.log(safe) + jnp.log(k - 1))
-            say = jnp.where(perfect, 1, say) * counts
-            return (logs + say * wrong, counts & ~perfect), (model, say, error, counts)
+    def _run(
+        self, data: Data, key: Key, earlier: Any = None, progress: bool = False
+    ) -> AdaBoostModel:
+        if not goes_in_turns(self, data, key, progress):
+            return fit_traced(self, data, key)
+        learner, data, fault = admit(self, data, key)
+        state = jnp.zeros_like(data.weight), ~is_failure(fault)
 
-        start = (jnp.zeros_like(data.weight), ~is_failure(fault))
-        models, says, errors, counts = lax.scan(
-            boost, start, jnp.arange(self.n_estimators, dtype=jnp.int32)
-        )[1]
-        first = models.info.status[0]
-        weak = flag(Status.TOO_WEAK, ~counts[0] & ~is_failure(first))
-        status = worst(models.info.status * counts, first, weak) * ~is_failure(fault)
-        info = Info(status, jnp.sum(counts, dtype=jnp.int32))
-        return AdaBoostModel(models, says, jnp.where(counts, errors, jnp.nan), present, info=info)
+        def boost(number: Any) -> tuple:
+            nonlocal state
+            state, result = _boost(learner, data, key, state, number)
+            return result
+
+        rounds = in_turns(boost, self.n_estimators, 1, type(self).__name__ if progress else None)
+        return stamp(_joined(data, fault, *joined(rounds)), learner, fault, data.X.shape[1])
+
+
+_boost = jax.jit(AdaBoostClassifier._boost)
+
+
+@jax.jit
+def _joined(
+    data: Data, fault: Array, models: Any, says: Array, errors: Array, counts: Array
+) -> AdaBoostModel:
+    first = models.info.status[0]
+    weak = flag(Status.TOO_WEAK, ~counts[0] & ~is_failure(first))
+    status = worst(models.info.status * counts, first, weak) * ~is_failure(fault)
+    info, errors = (
+        Info(status, jnp.sum(counts, dtype=jnp.int32)),
+        jnp.where(counts, errors, jnp.nan),
+    )
+    return AdaBoostModel(models, says, errors, data.class_totals > 0, info=info)

@@ -1,7 +1,9 @@
 """Bagging: the mean of models that are fitted to bootstrap samples."""
 
+import abc
 from collections.abc import Callable
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, Self
 
 import equinox as eqx
@@ -14,8 +16,18 @@ from jaxlearn.compose.wrapper import Wrapper, Wrapping, joint_info, require_clas
 from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import blank_result
 from jaxlearn.core.data import Data
+from jaxlearn.core.host import count_lanes, in_turns, joined
 from jaxlearn.core.keys import Key, require_key
-from jaxlearn.core.learner import Call, Fitted, Learner, Schema, fit_traced
+from jaxlearn.core.learner import (
+    Call,
+    Fitted,
+    Learner,
+    Schema,
+    admit,
+    fit_traced,
+    goes_in_turns,
+    stamp,
+)
 from jaxlearn.core.model import Model, RegressorModel, SharesModel
 from jaxlearn.core.module import static
 from jaxlearn.core.status import is_failure
@@ -73,19 +85,40 @@ class _Bagging(Resampler[Fitted], Wrapping[Fitted]):
     _: KW_ONLY
     n_estimators: int = static(default=10)
 
-    def _members(self, data: Data, key: Key, fault: Int[Array, ""]) -> dict[str, Any]:
-        key, data = require_key(key, self), data.replace(weight=data.weight * ~is_failure(fault))
+    @abc.abstractmethod
+    def _committee(self, data: Data, **fields: Any) -> Fitted: ...
 
-        def member(number: Array) -> Any:
-            weight, _, own = self._sample(data.weight, key, number)
-            if data.n_classes:  # A sample of one class can teach nothing.
-                weight = jnp.where(
-                    jnp.sum(data.replace(weight=weight).class_totals > 0) > 1, weight, data.weight
-                )
-            return fit_traced(self.learner, data.replace(weight=weight), own)
+    def _member(self, data: Data, key: Array, fault: Array, number: Array) -> Any:
+        whole = data.weight * ~is_failure(fault)
+        weight, _, own = self._sample(whole, key, number)
+        if data.n_classes:  # A sample of one class can teach nothing.
+            n_classes = jnp.sum(data.replace(weight=weight).class_totals > 0)
+            weight = jnp.where(n_classes > 1, weight, whole)
+        return fit_traced(self.learner, data.replace(weight=weight), own)
 
-        models = map_members(member, jnp.arange(self.n_estimators, dtype=jnp.int32))
-        return {"models": models, "info": joint_info(models.info, ~is_failure(fault))}
+    def _joined(self, data: Data, fault: Array, models: Any) -> Fitted:
+        return self._committee(
+            data, models=models, info=joint_info(models.info, ~is_failure(fault))
+        )
+
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Fitted:
+        member = partial(self._member, data, require_key(key, self), fault)
+        return self._joined(
+            data, fault, map_members(member, jnp.arange(self.n_estimators, dtype=jnp.int32))
+        )
+
+    def _run(self, data: Data, key: Key, earlier: Any = None, progress: bool = False) -> Fitted:
+        """A plain call fits a member at a time on each core."""
+        if not goes_in_turns(self, data, key, progress):
+            return fit_traced(self, data, key)
+        learner, data, fault = admit(self, data, key)
+        job = partial(_member, learner, data, require_key(key, self), fault)
+        title = type(self).__name__ if progress else None
+        models = joined(in_turns(job, self.n_estimators, count_lanes(fault), title))
+        return stamp(learner._joined(data, fault, models), learner, fault, data.X.shape[1])
+
+
+_member = jax.jit(_Bagging._member)
 
 
 class BaggingClassifier(_Bagging[BaggingClassifierModel], Wrapper[BaggingClassifierModel]):
@@ -95,7 +128,7 @@ class BaggingClassifier(_Bagging[BaggingClassifierModel], Wrapper[BaggingClassif
     that of the members' probabilities with the samples held fixed. Votes have none.
 
     Args:
-        learner: Any classifier. The default is a full tree.
+        learner: Any classifier. The default is a full tree that breaks ties at random.
         n_estimators: The number of samples.
         bootstrap: Whether to sample. Otherwise the members differ only in their keys.
         max_samples: The mean size of a sample, as a count or a share. The default is all the rows.
@@ -108,10 +141,13 @@ class BaggingClassifier(_Bagging[BaggingClassifierModel], Wrapper[BaggingClassif
     Breiman (1996), "Bagging predictors".
     """
 
-    learner: Any = eqx.field(default_factory=DecisionTreeClassifier, converter=require_classifier)
+    learner: Any = eqx.field(
+        default_factory=partial(DecisionTreeClassifier, max_features=1.0),
+        converter=require_classifier,
+    )
 
-    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> BaggingClassifierModel:
-        return BaggingClassifierModel(n_classes=data.n_classes, **self._members(data, key, fault))
+    def _committee(self, data: Data, **fields: Any) -> BaggingClassifierModel:
+        return BaggingClassifierModel(n_classes=data.n_classes, **fields)
 
 
 class BaggingRegressor(_Bagging[BaggingRegressorModel]):
@@ -126,19 +162,25 @@ class BaggingRegressor(_Bagging[BaggingRegressorModel]):
         [5.]
     """
 
-    learner: Any = eqx.field(default_factory=DecisionTreeRegressor)
+    learner: Any = eqx.field(default_factory=partial(DecisionTreeRegressor, max_features=1.0))
 
     def __check_init__(self) -> None:
-        if not isinstance(self.learner, Learner) or self.learner._classifies:
+        if not isinstance(self.learner, Learner) or not self.learner._regresses:
             raise ValueError(
                 f"learner must be an unfitted regressor, such as SVR(); got {self.learner!r}."
             )
 
     def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
         call = self.learner._read(X, y, weight, known)
-        if call.data.y is None or call.data.n_classes:
-            raise ValueError(f"learner must be a regressor; got {self.learner!r}.")
         return call._replace(learner=self.replace(learner=call.learner))
 
-    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> BaggingRegressorModel:
-        return BaggingRegressorModel(**self._members(data, key, fault))
+    @property
+    def _regresses(self) -> bool:
+        return True
+
+    @property
+    def _takes_many_targets(self) -> bool:
+        return self.learner._takes_many_targets
+
+    def _committee(self, data: Data, **fields: Any) -> BaggingRegressorModel:
+        return BaggingRegressorModel(**fields)

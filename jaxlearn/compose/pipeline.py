@@ -236,6 +236,14 @@ class Pipeline(Learner[PipelineModel]):
         return self[-1]._classifies
 
     @property
+    def _regresses(self) -> bool:
+        return self[-1]._regresses
+
+    @property
+    def _takes_many_targets(self) -> bool:
+        return self[-1]._takes_many_targets
+
+    @property
     def _is_precomputed(self) -> bool:
         return self[-1]._is_precomputed
 

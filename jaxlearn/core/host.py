@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
+import numpy as np
 from jaxtyping import Array
 
 
@@ -45,3 +46,23 @@ def progress_bar(title: str | None, total: int | None = None) -> Any:
     from tqdm.auto import tqdm
 
     return tqdm(desc=title, total=total)
+
+
+def in_turns(job: Callable[[Any], Any], count: int, lanes: int, title: str | None) -> list[Any]:
+    """``job(number)`` for each number under `count`, on threads. Ctrl-C acts between jobs."""
+
+    def finish(number: int) -> Any:
+        return jax.block_until_ready(job(np.int32(number)))
+
+    results = []
+    with progress_bar(title, count) as bar, threads(lanes) as submit:
+        for pending in [submit(finish, number) for number in range(count)]:
+            results.append(pending.result())
+            if bar is not None:
+                bar.update()
+    return results
+
+
+def joined(parts: list[Any]) -> Any:
+    """Concrete PyTrees stacked. On the device, each number of parts would compile a program."""
+    return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *jax.device_get(parts)))

@@ -22,6 +22,6 @@ def split_key(key: Key, count: int) -> Key:
     return None if key is None else jax.random.split(key, count)
 
 
-def subkey(key: Key, number: int) -> Key:
+def subkey(key: Key, number: Any) -> Key:
     """The key of the part with this `number`, if there is one."""
     return None if key is None else jax.random.fold_in(key, number)

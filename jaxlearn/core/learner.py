@@ -13,7 +13,14 @@ from jaxtyping import Array, Int
 
 from jaxlearn.core.categories import Coding
 from jaxlearn.core.data import Data, screen
-from jaxlearn.core.inputs import Names, as_matrix, as_weights, column_names, require_finite
+from jaxlearn.core.inputs import (
+    Names,
+    as_matrix,
+    as_targets,
+    as_weights,
+    column_names,
+    require_finite,
+)
 from jaxlearn.core.keys import Key
 from jaxlearn.core.labels import Labels, as_classes, encode_labels
 from jaxlearn.core.model import ClassifierModel, Model
@@ -81,6 +88,14 @@ class Learner(Module, Generic[Fitted]):
 
     @property
     def _classifies(self) -> bool:
+        return False
+
+    @property
+    def _regresses(self) -> bool:
+        return False
+
+    @property
+    def _takes_many_targets(self) -> bool:
         return False
 
     @property
@@ -199,6 +214,17 @@ def fit_traced(learner: Learner[Fitted], data: Data, key: Key) -> Fitted:
     return stamp(learner._fit(data, key, fault), learner, fault, data.X.shape[1])
 
 
+@jax.jit
+def admit(learner: Learner, data: Data, key: Key) -> tuple[Any, Data, Int[Array, ""]]:
+    """The resolved learner, the screened data, and the status of both."""
+    return learner._admit(data, key)
+
+
+def goes_in_turns(learner: Learner, data: Data, key: Key, progress: bool) -> bool:
+    """Whether a fit of many parts is a plain call that is watched, or too long for one program."""
+    return not is_traced(learner, data, key, jnp.zeros(())) and (progress or data.X.size > 20_000)
+
+
 def stamp(model: Fitted, learner: Learner, fault: Int[Array, ""], n_features: int) -> Fitted:
     """Record in `model` the status and the form of its input."""
     info = model.info.replace(status=worst(model.info.status, fault))
@@ -254,6 +280,34 @@ def present(model: Fitted, call: Call, stacklevel: int = 4) -> Fitted:
         return model
     explain(model.info.status, call, stacklevel)  # Equinox adds a frame to each method.
     return model._trimmed()
+
+
+class LongLearner(Learner[Fitted]):
+    """A learner of many members, whose plain fit goes one member at a time."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        key: Key = None,
+        progress: bool = False,
+    ) -> Fitted:
+        """As any ``fit``. With `progress`, a plain call shows a bar, which needs tqdm."""
+        return run(self._call(X, y, sample_weight), key, None, progress)
+
+
+class Regressor(Learner[Fitted]):
+    """A learner of real targets: one for each row, unless it `_takes_many_targets`."""
+
+    @property
+    def _regresses(self) -> bool:
+        return True
+
+    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
+        targets = as_targets(y, X, columns=self._takes_many_targets)
+        return Call(self, Data(X, targets, weight), known)
 
 
 class Classifier(Learner[Fitted]):

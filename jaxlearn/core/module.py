@@ -92,7 +92,7 @@ class Keyword(str):
     """A string that may stand in a field of leaves, as ``class_weight="balanced"`` does."""
 
 
-class _Share(float):
+class Share(float):
     """A share that is not equal to a count, because 1.0 and 1 would share one compiled program."""
 
     def __eq__(self, other: object) -> bool:
@@ -106,7 +106,7 @@ class _Share(float):
 
 def count_or_share(value: Any) -> Any:
     """The converter of a static setting in which an integer is a count, and a float a share."""
-    return _Share(value) if isinstance(value, float | np.floating) else value
+    return Share(value) if isinstance(value, float | np.floating) else value
 
 
 def as_leaves(value: Any) -> Any:

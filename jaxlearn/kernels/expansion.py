@@ -83,6 +83,14 @@ class Expansion(Module):
         """Which points are not spare."""
         return self.index >= 0
 
+    def filled(self) -> Array:
+        """The points, with the first in each spare place: what is there must not touch a sum."""
+        return jnp.where(self.in_use[..., None], self.points, self.points[..., :1, :])
+
+    def blanked(self) -> Self:
+        """A copy whose spare places keep no other training rows."""
+        return self.replace(points=self.filled(), group=self.group * self.in_use)
+
     def _shift(self, rows: Array) -> Array:
         return rows if self.origin is None else rows - self.origin[None]
 
@@ -91,7 +99,7 @@ class Expansion(Module):
         limit = int(np.clip(_SUMS_PER_BLOCK // (self.n_groups * self.coef.shape[1]), 1, _LONG_SIDE))
         if self.weights is not None:
             return map_blocks(lambda rows: finish(self._basis_sums(rows)), self._shift(X), limit)
-        left, right = self.kernel.embed(self._shift(X), self._shift(self.points))
+        left, right = self.kernel.embed(self._shift(X), self._shift(self.filled()))
         sums = self._plain_sums(right, len(X)) if self.n_groups == 1 else self._grouped_sums(right)
         return map_blocks(lambda rows: finish(sums(rows)), left, limit)
 

@@ -14,9 +14,8 @@ from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.early_stopping import EarlyStopper, hold_out
-from jaxlearn.core.inputs import as_targets
 from jaxlearn.core.keys import Key, require_key, subkey
-from jaxlearn.core.learner import ANY_ROWS, Call, Classifier, Schema
+from jaxlearn.core.learner import ANY_ROWS, Classifier, Regressor
 from jaxlearn.core.model import LogitsModel, Model, RegressorModel
 from jaxlearn.core.module import (
     FRACTION,
@@ -124,6 +123,7 @@ class NetworkLearner(EarlyStopper[Net]):
     nesterovs_momentum: bool = static(default=True)
     max_iter: int = static(default=200)
     shuffle: bool = static(default=True)
+    average: bool = static(default=True)
     tol: Setting = setting(1e-4, NON_NEGATIVE, trainable=False)
     n_iter_no_change: int = static(default=10)
     early_stopping: bool = static(default=False)
@@ -178,6 +178,7 @@ class NetworkLearner(EarlyStopper[Net]):
             size,
             self.shuffle and not is_whole,
             is_whole,
+            self.average,
             fields,
             data.n_classes or y.shape[1],
         )
@@ -228,11 +229,12 @@ class ClassNetwork(NetworkLearner[Net], Classifier[Net]):
         return losses.OF_CLASSES[self.loss]
 
 
-class ValueNetwork(NetworkLearner[Net]):
+class ValueNetwork(NetworkLearner[Net], Regressor[Net]):
     """A network of one or more real targets."""
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
-        return Call(self, Data(X, as_targets(y, X, columns=True), weight), known)
+    @property
+    def _takes_many_targets(self) -> bool:
+        return True
 
     def _loss(self) -> Callable[[Array, Array], Array]:
         return losses.squared_error

@@ -196,6 +196,8 @@ class MLPClassifier(_MLP[MLPClassifierModel], ClassNetwork[MLPClassifierModel]):
         nesterovs_momentum: Whether that momentum looks ahead.
         max_iter: The most epochs.
         shuffle: Whether each epoch takes the rows in a new order.
+        average: Whether the model has the mean of the weights over its epoch's steps, which takes
+            out their noise. Otherwise it has the last.
         tol: The least fall in the loss that counts.
         n_iter_no_change: The epochs that it may take.
         early_stopping: Whether to hold out rows, stop by their loss and return the best weights.

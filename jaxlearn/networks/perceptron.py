@@ -27,11 +27,11 @@ _LEAST_WAIT = 5000
 
 
 class _Pocket(NamedTuple):
-    """The values of the passes, and the units that erred least, after `count` passes."""
+    """The values of the passes, and the units that erred least, after `n_passes`."""
 
     passes: Any
     best: Float[Array, "k d+1"]
-    count: Int[Array, ""]
+    n_passes: Int[Array, ""]
 
 
 class _Corrections(Passes):

@@ -151,6 +151,14 @@ class RBFNetwork(Classifier[RBFModel]):
         return not self.regression
 
     @property
+    def _regresses(self) -> bool:
+        return self.regression
+
+    @property
+    def _takes_many_targets(self) -> bool:
+        return True
+
+    @property
     def _few_rows(self) -> int:
         return ANY_ROWS
 
@@ -177,7 +185,16 @@ class RBFNetwork(Classifier[RBFModel]):
     def _fine_tuned(self, bumps: Bumps, examples: Examples, key: Key, fault: Array) -> tuple:
         rates, never = (self.learning_rate_init, None), jnp.zeros_like(self.alpha)
         task = Epochs(
-            examples, rates, never, UNLIMITED, Solver("adam"), self.fine_tune, 200, True, False
+            examples,
+            rates,
+            never,
+            UNLIMITED,
+            Solver("adam"),
+            self.fine_tune,
+            200,
+            True,
+            False,
+            True,
         )
         start = lax.stop_gradient(task).begin(lax.stop_gradient(bumps), require_key(key, self))
         bumps, curves, info = task.trained(
@@ -188,12 +205,14 @@ class RBFNetwork(Classifier[RBFModel]):
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> RBFModel:
         X, weight, k = data.X, data.weight * ~is_failure(fault), data.n_classes
         bumps, status = self._hidden_layer(data.replace(weight=weight), key)
+        kind: Any
+        fields: dict[str, Any]
         if k:
             kind, fields = RBFClassifierModel, {"has_class": data.class_totals > 0}
             y = 2 * jax.nn.one_hot(data.y, k, dtype=X.dtype)[:, int(k == 2) :] - 1
         else:
             targets = Frame.standard(losses.as_columns(data.y), weight)
-            kind, fields = RBFRegressorModel, {"targets": targets}  # type: ignore
+            kind, fields = RBFRegressorModel, {"targets": targets}
             y = targets.enter(losses.as_columns(data.y))
         readout = rounded(in_float64(_least_squares, bumps, X, y, weight, self.alpha))
         status = first_failure(status, flag(Status.SINGULAR, ~jnp.isfinite(jnp.sum(readout))))

@@ -1,8 +1,10 @@
 """Fit on each fold's training rows, and score on the rest."""
 
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxlearn.compose.pipeline import last_step
@@ -10,10 +12,11 @@ from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import take
 from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.data import Data
+from jaxlearn.core.host import count_lanes, in_turns, joined
 from jaxlearn.core.inputs import as_targets
 from jaxlearn.core.keys import Key, split_key, subkey
 from jaxlearn.core.labels import Labels, is_missing
-from jaxlearn.core.learner import Call, Learner, explain, fit_traced
+from jaxlearn.core.learner import Call, Learner, explain, fit_traced, goes_in_turns
 from jaxlearn.core.module import is_traced
 from jaxlearn.core.status import first_failure, is_failure
 from jaxlearn.metrics.inputs import groups_of, rows_of
@@ -84,8 +87,9 @@ def run_folds(
     labels: Labels | None,
     with_train: bool = False,
     with_models: bool = False,
+    only: Any = None,
 ) -> dict[str, Any]:
-    """The result of `cross_validate`. The folds take turns, so memory is that of one fit."""
+    """The result of `cross_validate`, or that of `only` one fold. Memory is that of one fit."""
     data, fault = learner._screen(data)
     data = data.replace(weight=data.weight * ~is_failure(fault))
 
@@ -105,7 +109,10 @@ def run_folds(
         }
         return scores | {"status": status} | ({"models": model} if with_models else {})
 
-    return map_members(run, (folds, split_key(subkey(key, 1), len(folds.rows)), parts))
+    items = folds, split_key(subkey(key, 1), len(folds.rows)), parts
+    return (
+        map_members(run, items) if only is None else run(jax.tree.map(lambda own: own[only], items))
+    )
 
 
 def _explain_folds(status: Any, call: Call, stacklevel: int) -> None:
@@ -139,8 +146,9 @@ def cross_validate(
     key: Key = None,
     return_train_score: bool = False,
     return_models: bool = False,
+    progress: bool = False,
 ) -> dict[str, Any]:
-    """Score `learner` on rows that it was not fitted on, in one compiled program.
+    """Score `learner` on rows that it was not fitted on.
 
     It passes through ``jit``, ``vmap`` and ``grad``, where a fold that fails scores NaN.
 
@@ -160,6 +168,7 @@ def cross_validate(
         key: Shuffles the rows, and seeds a random learner. Without it, folds are runs of rows.
         return_train_score: Whether to score the training rows too.
         return_models: Whether to keep the folds' models, as a batch.
+        progress: Show a bar in a plain call. It needs tqdm.
 
     Returns:
         A dict with an entry for each fold in "test_score" (or "test_<name>") and "status", and
@@ -176,7 +185,14 @@ def cross_validate(
     folds = make_folds(call.data, cv, stratify=stratify, groups=groups, repeats=repeats, key=key)
     schema, options = call.schema, (return_train_score, return_models)
     parts = None if return_models else compact(call, folds)  # Models number the rows of X.
-    result = run_folds(*call[:2], folds, parts, key, as_scoring(scoring), schema.labels, *options)
+    job = partial(
+        run_folds, *call[:2], folds, parts, key, as_scoring(scoring), schema.labels, *options
+    )
+    if goes_in_turns(*call[:2], key, progress):
+        title = "cross_validate" if progress else None
+        result = joined(in_turns(job, len(folds.rows), count_lanes(jnp.zeros(())), title))
+    else:
+        result = job()
     if not is_traced(result):
         _explain_folds(result["status"], call, stacklevel=2)
         if any(np.isnan(own).any() for name, own in result.items() if name != "models"):

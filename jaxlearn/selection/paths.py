@@ -5,6 +5,7 @@ from typing import Any
 
 from jaxlearn.compose.pipeline import Pipeline
 from jaxlearn.core.module import Module, public_fields
+from jaxlearn.core.partitioned import Partitioned
 
 
 class UnknownSettingError(ValueError):
@@ -17,13 +18,15 @@ def _step_names(pipeline: Pipeline) -> dict[str, int]:
     return named | {str(place): place for place in range(len(kinds))}
 
 
+def _fields(node: Any) -> Mapping[str, str | int]:
+    if isinstance(node, Pipeline):
+        return _step_names(node)
+    return {own: own for own in public_fields(node)} if isinstance(node, Module) else {}
+
+
 def _field(node: Any, name: str, path: str) -> str | int:
     """The field, or the place in a pipeline, that one part of `path` names."""
-    known: dict[str, Any] = {}
-    if isinstance(node, Pipeline):
-        known = _step_names(node)
-    elif isinstance(node, Module):
-        known = {own: own for own in public_fields(node)}
+    known = _fields(node)
     if name not in known:
         raise UnknownSettingError(
             f"{path!r} is no setting: {type(node).__name__} has no {name!r}, only {list(known)}."
@@ -55,3 +58,13 @@ def with_settings(node: Any, settings: Mapping[str, Any], above: str = "") -> An
     if isinstance(node, Pipeline):
         return node.replace(steps=[changes.get(*step) for step in enumerate(node.steps)])
     return node.replace(**changes)
+
+
+def all_settings(node: Any) -> dict[str, Any]:
+    """Every dotted name, and what it names."""
+    settings = {}
+    for name, field in _fields(node).items():
+        settings[name] = child = _child(node, field)
+        if isinstance(child, Module) and not isinstance(child, Partitioned):
+            settings |= {f"{name}.{path}": own for path, own in all_settings(child).items()}
+    return settings

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxlearn.core.learner import Fitted, Learner
+from jaxlearn.core.learner import Fitted, LongLearner
 from jaxlearn.core.module import count_or_share, require_count, static
 
 # From this mean on, a Poisson count is as good as normal.
@@ -46,7 +46,7 @@ def resample(key: PRNGKeyArray, weight: Float[Array, " n"], share: Any) -> tuple
     return counts * (weight / jnp.maximum(copies, 1)), counts
 
 
-class Resampler(Learner[Fitted]):
+class Resampler(LongLearner[Fitted]):
     """A learner of `n_estimators` members, each from a sample of the rows."""
 
     n_estimators: int = static(default=100)

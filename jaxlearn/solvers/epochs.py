@@ -74,18 +74,20 @@ class Examples(Module):
 
 
 class Origin(NamedTuple):
-    """The carry of a run, which stays as it is.
+    """The carry of a run.
 
     Attributes:
         network: The first.
         usual: A loss that only a run that diverges ends far above.
         source: Whatever the learner made that network from.
+        point: That of the last epoch.
     """
 
     key: Key
     network: Any
     usual: Float[Array, ""]
     source: Any
+    point: PyTree
 
 
 class Trained(NamedTuple):
@@ -103,12 +105,14 @@ class Epochs(Descent):
         objective: The `Examples`.
         learning_rate: The arguments of `optimizer`.
         to_optimum: Whether the derivative is that of the optimum, and not of the steps.
+        averages: Whether an epoch's point is the mean of its steps' points, and not their last.
     """
 
     objective: Any
     batch_size: int = static()
     shuffles: bool = static()
     to_optimum: bool = static()
+    averages: bool = static()
 
     def _using(self, network: Any) -> Self:
         return self.replace(objective=self.objective.replace(network=network))
@@ -123,9 +127,8 @@ class Epochs(Descent):
             outputs = own.network(X, None)
         losses = own.loss(outputs, y) + own.loss(jnp.zeros_like(outputs), y)
         usual = (jnp.sum(weight * losses) + own.alpha * own.network.penalty()) / jnp.sum(weight)
-        return as_only_run(
-            self.start(partition(own.network)[0], Origin(key, network, usual, source), (2,))
-        )
+        params = partition(network)[0]
+        return as_only_run(self.start(params, Origin(key, network, usual, source, params), (2,)))
 
     def _learn(self, now: tuple, batch: tuple) -> tuple[tuple, Array]:
         params, state = now
@@ -136,38 +139,46 @@ class Epochs(Descent):
                 grads, state, params, loss, lambda at: self.objective(at, batch)
             ), loss
 
-    def _epoch(self, now: tuple, key: Key, reversible: bool = False) -> tuple[tuple, Array]:
-        """The parameters and the optimiser's state after it, and its mean loss."""
+    def _epoch(self, now: tuple, key: Key, reversible: bool = False) -> tuple[tuple, Array, PyTree]:
+        """The parameters and the optimiser's state after it, its mean loss, and its point."""
         own, size, n = self.objective, self.batch_size, len(self.objective.X)
         if size >= n:
-            return self._learn(now, (own.X, own.y, own.weight, jnp.sum(own.weight), key))
+            now, loss = self._learn(now, (own.X, own.y, own.weight, jnp.sum(own.weight), key))
+            return now, loss, now[0]
         rows, count = list_true(own.weight > 0, n)
         if self.shuffles and key is not None:
             rows = take(rows, shuffled(jax.random.fold_in(key, 1 << 30), count, n))
         rows, mean = pad_rows(rows, round_up(n, size)), jnp.sum(own.weight) / count
         n_batches = (count + size - 1) // size
 
-        def step(number: Array, now: tuple[tuple, Array]) -> tuple[tuple, Array]:
+        def step(number: Array, now: tuple) -> tuple:
             filled = jnp.minimum(size, count - number * size)
             X, y, weight = take((own.X, own.y, own.weight), window(rows, number * size, size))
             weight *= lax.iota(jnp.int32, size) < filled
             moved, loss = self._learn(now[0], (X, y, weight, mean * filled, subkey(key, number)))
-            return moved, now[1] + loss * filled / count
+            share = 1 / (number + 1).astype(mean.dtype)
+            point = optax.incremental_update(moved[0], now[2], share) if self.averages else moved[0]
+            return moved, now[1] + loss * filled / count, point
 
-        start = now, jnp.zeros_like(mean)
+        start = now, jnp.zeros_like(mean), now[0]
         if reversible:
             return _first_steps(step, start, n_batches, len(rows) // size)
         return lax.fori_loop(0, n_batches, step, start)
 
     def _attempt(self, at: Progress, number: Int[Array, ""]) -> Attempt:
         task = self._using(at.carry.network)
-        (params, state), loss = task._epoch(at[:2], subkey(at.carry.key, number))
+        (params, state), loss, point = task._epoch(at[:2], subkey(at.carry.key, number))
         with jax.default_matmul_precision("highest"):
-            held = task.objective.held_out_loss(params)
+            held = task.objective.held_out_loss(point)
         fault = flag(Status.DIVERGED, ~jnp.isfinite(loss + 0 * optax.tree.sum(params)))
         judged = jnp.where(jnp.isnan(held), loss, held)
         return Attempt(
-            params, judged, jnp.stack([loss, held]), fault, True, (params, state, at.carry)
+            point,
+            judged,
+            jnp.stack([loss, held]),
+            fault,
+            True,
+            (params, state, at.carry._replace(point=point)),
         )
 
     def trained(self, runs: Runs, first: Any) -> Trained:
@@ -178,7 +189,7 @@ class Epochs(Descent):
         task = self._using(first)
         at, n_iter, info = runs.only.values, runs.only.n_iter, runs.info
         watched = ~jnp.isnan(at.history[0, 1])
-        params, count = choose(watched, (at.best, at.best_step + 1), (at.params, n_iter))
+        params, count = choose(watched, (at.best, at.best_step + 1), (at.carry.point, n_iter))
         astray = at.history[jnp.maximum(count - 1, 0), 0] > _DIVERGED * at.carry.usual
         info = info.replace(status=worst(info.status, flag(Status.DIVERGED, astray)))
         if self.to_optimum:
@@ -207,9 +218,10 @@ def _replay(inputs: tuple[Epochs, Key, Array]) -> PyTree:
     params = partition(task.objective.network)[0]
 
     def epoch(number: Array, now: tuple) -> tuple:
-        return task._epoch(now, subkey(key, number), True)[0]
+        return task._epoch(now[0], subkey(key, number), True)[::2]
 
-    return _first_steps(epoch, (params, task._optimizer().init(params)), count, task.max_iter)[0]
+    start = (params, task._optimizer().init(params)), params
+    return _first_steps(epoch, start, count, task.max_iter)[1]
 
 
 def _slope(offsets: Array, inputs: tuple[Examples, PyTree]) -> Array:

@@ -1,13 +1,10 @@
 """Support vector regression."""
 
-from typing import Any
-
 from jaxtyping import Array
 
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Runs
-from jaxlearn.core.inputs import as_targets
-from jaxlearn.core.learner import Call, Schema
+from jaxlearn.core.learner import Regressor
 from jaxlearn.core.model import RegressorModel
 from jaxlearn.core.module import NON_NEGATIVE, POSITIVE_OR_INFINITE, Setting, setting
 from jaxlearn.solvers.problem import Problem
@@ -22,11 +19,12 @@ class SVRModel(DualModel, RegressorModel):
         return self._scores(X)
 
 
-class MachineRegressor(Machine[SVRModel]):
+class MachineRegressor(Machine[SVRModel], Regressor[SVRModel]):
     """A machine with a problem for each column of y. A single column is taken as a vector."""
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
-        return Call(self, Data(X, as_targets(y, X, columns=True), weight), known)
+    @property
+    def _takes_many_targets(self) -> bool:
+        return True
 
     def _finish(self, task: Programmes, runs: Runs) -> SVRModel:
         return SVRModel(**self._parts(task, runs))

@@ -72,9 +72,12 @@ class Builder(NamedTuple):
         )
 
     def grow(self, weight: Float[Array, " n"], size: Float[Array, " n"], key: Key) -> Tree:
-        """The tree of rows with this `weight`, which count as `size` rows. It has no derivative."""
+        """The tree of rows with this `weight`, which count as `size` rows. It has no derivative.
+
+        With a `key`, each node tries the features in an order of its own, which also breaks ties.
+        """
         d, rules = self.data.X.shape[1], self.rules
-        draws = Draws.of(None if rules.n_tried == d else key, d)
+        draws = Draws.of(key, d)
         inputs = lax.stop_gradient((rules, self.ranks, self.data.y, weight, size, draws))
         left, splits, value, measures, count = rounded(in_float64(_grow, *inputs))
         (feature, lower, upper, gaps), (weights, impurity, gains) = splits.T, measures.T

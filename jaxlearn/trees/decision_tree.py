@@ -67,7 +67,7 @@ class _DecisionTree(TreeLearner[Grown]):
         if builder.rules.n_tried < data.X.shape[1] or isinstance(self.ccp_alpha, Keyword):
             require_key(key, self)
         tree, alpha = (
-            builder.grow(weight, row_sizes(weight), subkey(key, 0)),
+            builder.grow(weight, row_sizes(weight), self._draws(key, 0)),
             jnp.zeros_like(weight[0]),
         )
         if self.ccp_alpha is not None or held_out is not None:
@@ -89,6 +89,9 @@ class _DecisionTree(TreeLearner[Grown]):
             info=info,
         )
 
+    def _draws(self, key: Key, number: Any) -> Key:
+        return None if self.max_features is None else subkey(key, number)
+
     def _cross_validate(
         self, builder: Builder, weight: Array, prices: Array, key: Array
     ) -> Float[Array, ""]:
@@ -104,7 +107,7 @@ class _DecisionTree(TreeLearner[Grown]):
 
         def add(fold: Array, total: Array) -> Array:
             own = weight * (folds != fold)
-            tree = builder.grow(own, row_sizes(own), jax.random.fold_in(key, 2 + fold))
+            tree = builder.grow(own, row_sizes(own), self._draws(key, 2 + fold))
             held_out = builder.data.replace(weight=weight - own)
             return total + held_out_losses(tree, pruning_alphas(tree), prices, held_out)
 
@@ -129,7 +132,8 @@ class DecisionTreeClassifier(
         min_samples_split: The fewest rows in a node that splits, or their share of all.
         min_samples_leaf: The same for a leaf. A row counts by its weight, but at least as one.
         max_features: How many features each node draws, which needs a key: a count, a share,
-            "sqrt" or "log2". A node that none of them can split draws more.
+            "sqrt" or "log2". A node that none of them can split draws more. The first drawn wins
+            a tie, so 1.0 with a key breaks ties at random.
         max_leaf_nodes: The most leaves. The splits with the greatest gain are made first.
         min_impurity_decrease: The least gain of a split, times its node's share of the weight.
         categorical_features: The names or positions of columns of numbers that are categories.

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.blocks import bucket
 from jaxlearn.core.data import Data
-from jaxlearn.core.host import count_lanes, threads
+from jaxlearn.core.host import count_lanes, in_turns
 from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.learner import fit_traced, stamp
 from jaxlearn.core.module import count_or_share, frozen, is_traced, static
@@ -105,14 +105,12 @@ class _Forest(Resampler[Grown], TreeLearner[Grown]):
         if is_traced(builder, key):
             return fit_traced(self, data, key)
 
-        def grow(number: int) -> Tree:
-            tree = _tree(self, builder, key, np.int32(number))
+        def grow(number: Any) -> Tree:
+            tree = _tree(self, builder, key, number)
             return jax.tree.map(np.array, tree.cut_to(int(tree.node_count)))
 
-        with threads(count_lanes(model.info.status)) as submit:
-            trees = [
-                own.result() for own in [submit(grow, own) for own in range(self.n_estimators)]
-            ]
+        title = type(self).__name__ if progress else None
+        trees = in_turns(grow, self.n_estimators, count_lanes(model.info.status), title)
         return self._end(model.replace(nodes=jax.device_put(_stacked(trees))), builder.data, key)
 
 

@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import KW_ONLY
-from typing import Any
 
 import jax.numpy as jnp
 
 from jaxlearn.core.data import Data
-from jaxlearn.core.inputs import as_targets
-from jaxlearn.core.learner import ANY_ROWS, Call, Classifier, Fitted, Schema
+from jaxlearn.core.learner import ANY_ROWS, Classifier, Fitted, Regressor
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     Setting,
@@ -87,7 +85,7 @@ class TreeClassifier(TreeLearner[Fitted], Classifier[Fitted]):
         return ANY_ROWS
 
 
-class TreeRegressor(TreeLearner[Fitted]):
+class TreeRegressor(TreeLearner[Fitted], Regressor[Fitted]):
     """Trees of one real target."""
 
     _: KW_ONLY
@@ -95,6 +93,3 @@ class TreeRegressor(TreeLearner[Fitted]):
 
     def __check_init__(self) -> None:
         require_choice("criterion", self.criterion, ("squared_error",))
-
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
-        return Call(self, Data(X, as_targets(y, X), weight), known)

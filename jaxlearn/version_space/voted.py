@@ -39,7 +39,7 @@ class VotedModel(VersionSpaceModel):
     constant: Float[Array, ""] = frozen()
 
     def _map_scores(self, X: Array, finish: Any) -> Array:
-        left, right = self.kernel.embed(X, self.expansion.points)
+        left, right = self.kernel.embed(X, self.expansion.filled())
         so_far = jnp.triu(jnp.ones((_TILE, _TILE), X.dtype))  # A product beats a cumulative sum.
 
         def vote(rows: Embedded, updates: Updates) -> Array:

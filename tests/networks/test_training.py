@@ -39,7 +39,7 @@ def test_the_steps_are_scikit_learns(classes, solver, activation, float64):
     name = "MLPClassifier" if classes else "MLPRegressor"
     options = {"solver": solver, "alpha": 0.1, "batch_size": 16, "shuffle": False, "max_iter": 4}
     learner = getattr(jl, name)(
-        (5, 4), activation, standardize=False, learning_rate_init=0.02, **options
+        (5, 4), activation, standardize=False, average=False, learning_rate_init=0.02, **options
     )
     start = learner.finish(learner.init(X, y, key=KEY), X, y)
     peer = getattr(neural_network, name)(

@@ -1,0 +1,114 @@
+"""The classes and functions that a file may name. Loading looks a name up here and nowhere else."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxlearn.core.categories import Coding
+from jaxlearn.core.dissimilarity import Metric
+from jaxlearn.core.frame import Frame
+from jaxlearn.core.labels import Labels
+from jaxlearn.core.learner import Learner
+from jaxlearn.core.model import Model
+from jaxlearn.core.status import Info
+from jaxlearn.kernels.base import Kernel
+from jaxlearn.kernels.expansion import Expansion
+from jaxlearn.maps.grid import Grid
+from jaxlearn.maps.soft_layer import SoftSOMLayer
+from jaxlearn.networks.custom import PerRow
+from jaxlearn.networks.mlp import Layers
+from jaxlearn.networks.radial import Bumps
+from jaxlearn.trees.tree import Tree
+
+Thing = TypeVar("Thing")
+_PARTS = (
+    Bumps,
+    Coding,
+    Expansion,
+    Frame,
+    Grid,
+    Info,
+    Labels,
+    Layers,
+    Metric,
+    PerRow,
+    SoftSOMLayer,
+    Tree,
+)
+_ACTIVATIONS = "celu elu gelu identity leaky_relu mish relu selu sigmoid silu softmax softplus tanh"
+_OPTIMISERS = "adabelief adadelta adagrad adam adamax adamw lamb lion nadam radam rmsprop sgd"
+_FUNCTIONS = {
+    "jax.nn": (jax.nn, _ACTIVATIONS),
+    "jax.numpy": (jnp, "abs cos exp mean ravel sin square squeeze sum transpose"),
+    "optax": (optax, _OPTIMISERS),
+}
+_users: dict[str, Any] = {}
+
+
+def _own_subclasses(base: type) -> Iterator[type]:
+    kind: type
+    for kind in base.__subclasses__():
+        if kind.__module__.startswith("jaxlearn."):
+            yield from (kind, *_own_subclasses(kind))
+
+
+@functools.cache
+def _built_in() -> dict[str, Any]:
+    kinds = [kind for base in (Learner, Model, Kernel) for kind in _own_subclasses(base)]
+    known: dict[str, Any] = {
+        kind.__name__: kind for kind in (*kinds, *_PARTS) if not inspect.isabstract(kind)
+    }
+    known |= {
+        f"equinox.nn.{name}": own
+        for name, own in vars(eqx.nn).items()
+        if dataclasses.is_dataclass(own)
+    }
+    for prefix, (module, names) in _FUNCTIONS.items():
+        known |= {f"{prefix}.{name}": getattr(module, name) for name in names.split()}
+    identity = inspect.signature(eqx.nn.MLP).parameters["final_activation"].default
+    return known | {"equinox.identity": identity}
+
+
+def register(thing: Thing, name: str | None = None) -> Thing:
+    """Let `save` and `load` handle your own class or function. It also works as a decorator.
+
+    A file holds the name, and for an instance of a dataclass, an Equinox module or a named tuple,
+    its fields. The program that loads it must register the same name.
+
+    Args:
+        thing: Such a class, or any function or object that a learner holds as a setting.
+        name: By default its own. Registering a name again replaces what it stood for.
+
+    Example:
+        >>> @jl.register
+        ... class Cosine(jl.kernels.Kernel):
+        ...     def evaluate(self, x, z):
+        ...         return jnp.cos(jnp.sum(x - z))
+    """
+    name = name or getattr(thing, "__name__", "<unnamed>")
+    if name.startswith("<"):
+        raise ValueError(f"{thing!r} has no name of its own. Give register one.")
+    _users[f"user.{name}"] = thing
+    return thing
+
+
+def name_of(thing: Any) -> str | None:
+    """What a file calls it, if it is known."""
+    return next((name for name, own in (_built_in() | _users).items() if own is thing), None)
+
+
+def named(name: str) -> Any:
+    """The reverse."""
+    if name not in (known := _built_in() | _users):
+        raise ValueError(
+            f"it names {name[:100]!r}, which is not known here. If that is your own class or "
+            "function, pass it to jaxlearn.register first"
+        )
+    return known[name]
