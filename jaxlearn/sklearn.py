@@ -10,11 +10,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jaxlearn.baselines.categorical_bayes import CategoricalNB
+from jaxlearn.baselines.count_bayes import MultinomialNB
 from jaxlearn.compose.pipeline import Pipeline, last_step
 from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.inputs import as_frame
 from jaxlearn.core.learner import Learner
 from jaxlearn.core.model import ClassifierModel, RegressorModel
+from jaxlearn.core.module import public_fields
 from jaxlearn.core.table_learner import TableLearner
 from jaxlearn.core.transformer import Transformer
 from jaxlearn.preprocessing.encoder import OneHotEncoder
@@ -81,10 +84,16 @@ class Estimator(base.BaseEstimator):
         tags, learner = super().__sklearn_tags__(), self.wrapped
         tags.input_tags.allow_nan = learner._takes_gaps
         tags.input_tags.string = _reads_text(learner)
+        tags.input_tags.positive_only = isinstance(learner, MultinomialNB | CategoricalNB)
+        tags.input_tags.categorical = isinstance(learner, OneHotEncoder | CategoricalNB)
         tags.input_tags.pairwise = learner._is_precomputed
         tags.target_tags.multi_output = learner._regresses and learner._takes_many_targets
-        if tags.transformer_tags:
+        if tags.classifier_tags:
+            tags.classifier_tags.poor_score = tags.input_tags.positive_only
+        if tags.transformer_tags and not isinstance(learner, OneHotEncoder):
             tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        elif tags.transformer_tags:
+            tags.transformer_tags.preserves_dtype = []
         return tags
 
     def _rows(self, X: Any, reset: bool) -> Any:
@@ -96,7 +105,9 @@ class Estimator(base.BaseEstimator):
         finite = "allow-nan" if self.wrapped._takes_gaps else True
         if is_frame or (is_text and np.ndim(X) == 2) or len(getattr(X, "shape", ())) > 2:
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        return validate_data(self, X, reset=reset, dtype=["f8", "f4"], ensure_all_finite=finite)
+        counts = reset and self.__sklearn_tags__().input_tags.positive_only
+        options = {"ensure_all_finite": finite, "ensure_non_negative": counts}
+        return validate_data(self, X, reset=reset, dtype=["f8", "f4"], **options)
 
     def _targets(self, y: Any) -> Any:
         tags = self.__sklearn_tags__().target_tags
@@ -141,7 +152,18 @@ class Estimator(base.BaseEstimator):
     decision_function = _answering("decision_function")
     score_samples = _answering("score_samples")
 
+    def _has_setting(self, name: str) -> bool:
+        learner = self.__dict__.get("wrapped")
+        return isinstance(learner, Learner) and name in public_fields(learner)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._has_setting(name):
+            name, value = "wrapped", self.wrapped.replace(**{name: value})
+        super().__setattr__(name, value)
+
     def __getattr__(self, name: str) -> Any:
+        if self._has_setting(name):
+            return getattr(self.wrapped, public_fields(self.wrapped)[name].name)
         model = self.__dict__.get("model_")
         if model is None or name.startswith("_") or not name.endswith("_"):
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")

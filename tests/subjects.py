@@ -21,6 +21,7 @@ from tests.support import (
 )
 
 DOCS = Path(__file__).parents[1] / "docs"
+STORED = Path(__file__).parent / "files"
 LEARNERS = {
     name: value
     for name in jl.__all__

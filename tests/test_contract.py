@@ -32,6 +32,7 @@ from tests.subjects import (
     NEIGHBOURS,
     NETWORKS,
     STILL,
+    STORED,
     TREES,
     N,
     Subject,
@@ -435,3 +436,24 @@ def test_12_driving_by_hand_equals_fit(subject):
     assert model.info.converged
     assert model.info.n_iter == state.info.n_iter
     assert_close(subject.scores(model), subject.scores(subject.plain()), AGREEMENT)
+
+
+def test_files_give_back_the_same_bits(subject, tmp_path):
+    member = [scaled(subject.learner, 1.0), subject.X, subject.y, subject.ones, KEY]
+    saved = [subject.learner, subject.plain(), fit_batch(*stack([member] * 3))]
+    jl.save(tmp_path / "file", saved)
+    loaded = jl.load(tmp_path / "file")
+    assert jax.tree.structure(loaded) == jax.tree.structure(saved)
+    assert_close(ravel_pytree(loaded[0])[0], ravel_pytree(saved[0])[0])
+    for first, second in zip(loaded[1:], saved[1:], strict=True):
+        assert_close(subject.scores(first), subject.scores(second))
+        assert len(repr(first)) < 120
+
+
+def test_files_of_every_format_still_open(subject):
+    paths = list(STORED.glob(f"format-*/{subject.name}.safetensors"))
+    assert paths
+    for path in paths:
+        learner, model, X, scores = jl.load(path)
+        assert type(learner) is subject.kind
+        assert_close(subject.scores(model, X), scores, 1e-4, 1e-4)

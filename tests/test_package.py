@@ -51,6 +51,14 @@ def test_an_example_lowers_the_held_out_error(name, tmp_path, monkeypatch, capsy
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize("name", ["convolutional_digits", "recurrent_sequence", "overfitting"])
+def test_an_example_of_networks_reaches_its_score(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [name, str(tmp_path / "plot.png")])
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+    *others, last = map(float, re.findall(r"\d+\.\d+", capsys.readouterr().out))
+    assert last < min(others) / 5 if others else last >= 97
+
+
 def test_every_learner_is_found_documented_and_benchmarked():
     def concrete(base):
         for kind in base.__subclasses__():

@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jaxlearn.clustering import tree
+from jaxlearn.clustering.gaussians import Gaussians
 from jaxlearn.core.categories import Coding
 from jaxlearn.core.dissimilarity import Metric
 from jaxlearn.core.frame import Frame
@@ -20,28 +22,25 @@ from jaxlearn.core.model import Model
 from jaxlearn.core.status import Info
 from jaxlearn.kernels.base import Kernel
 from jaxlearn.kernels.expansion import Expansion
+from jaxlearn.maps.classical import Projection
 from jaxlearn.maps.grid import Grid
+from jaxlearn.maps.mappings import Network, Radial
+from jaxlearn.maps.mds_model import Anchors
 from jaxlearn.maps.soft_layer import SoftSOMLayer
 from jaxlearn.networks.custom import PerRow
 from jaxlearn.networks.mlp import Layers
 from jaxlearn.networks.radial import Bumps
+from jaxlearn.solvers.resonance import Categories
 from jaxlearn.trees.tree import Tree
+from jaxlearn.version_space.model import Tail
+from jaxlearn.version_space.voted import Updates
 
 Thing = TypeVar("Thing")
+# What learners and models hold. Their names, too, are part of the format.
 _PARTS = (
-    Bumps,
-    Coding,
-    Expansion,
-    Frame,
-    Grid,
-    Info,
-    Labels,
-    Layers,
-    Metric,
-    PerRow,
-    SoftSOMLayer,
-    Tree,
-)
+    Anchors, Bumps, Categories, Coding, Expansion, Frame, Gaussians, Grid, Info, Labels, Layers,
+    Metric, Network, PerRow, Projection, Radial, SoftSOMLayer, Tail, Tree, Updates,
+)  # fmt: skip
 _ACTIVATIONS = "celu elu gelu identity leaky_relu mish relu selu sigmoid silu softmax softplus tanh"
 _OPTIMISERS = "adabelief adadelta adagrad adam adamax adamw lamb lion nadam radam rmsprop sgd"
 _FUNCTIONS = {
@@ -73,7 +72,7 @@ def _built_in() -> dict[str, Any]:
     for prefix, (module, names) in _FUNCTIONS.items():
         known |= {f"{prefix}.{name}": getattr(module, name) for name in names.split()}
     identity = inspect.signature(eqx.nn.MLP).parameters["final_activation"].default
-    return known | {"equinox.identity": identity}
+    return known | {"equinox.identity": identity, "Hierarchy": tree.Tree}
 
 
 def register(thing: Thing, name: str | None = None) -> Thing:

@@ -79,7 +79,7 @@ class RBFModel(NetworkModel):
 
     @property
     def gamma(self) -> Float[Array, ""]:
-        """A hidden unit is exp(-gamma |x - centre|²)."""
+        """A hidden unit is ``exp(-gamma |x - centre|²)``."""
         return jnp.exp(self.layers.log_gamma) / jnp.square(self.layers.frame.unit)
 
 

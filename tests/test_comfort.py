@@ -1,0 +1,44 @@
+import inspect
+
+import jax
+import numpy as np
+import pytest
+
+import jaxlearn as jl
+from jaxlearn.core.module import public_fields
+from tests.subjects import LEARNERS
+from tests.support import assert_close, problem
+
+KEY = jax.random.key(0)
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        jl.RandomForestClassifier(3),
+        jl.BaggingClassifier(jl.GaussianNB(), n_estimators=3),
+        jl.AdaBoostClassifier(jl.GaussianNB(), n_estimators=3),
+    ],
+    ids=lambda own: type(own).__name__,
+)
+def test_an_ensemble_shows_progress_and_gives_the_same_model(learner, capsys):
+    X, y = problem()
+    watched = learner.fit(X, y, key=KEY, progress=True)
+    assert "3/3" in capsys.readouterr().err
+    assert_close(watched.predict_proba(X), learner.fit(X, y, key=KEY).predict_proba(X), 1e-6)
+
+
+def test_so_does_cross_validation(capsys):
+    X, y = problem()
+    first, second = (
+        jl.cross_validate(jl.GaussianNB(), X, y, key=KEY, return_models=True, progress=own)
+        for own in (True, False)
+    )
+    assert "5/5" in capsys.readouterr().err
+    assert_close(first["test_score"], second["test_score"], 1e-6)
+    np.testing.assert_array_equal(first["models"].predict(X), second["models"].predict(X))
+
+
+def test_a_signature_shows_every_setting():
+    for kind in set(LEARNERS.values()) - {jl.Pipeline}:
+        assert set(public_fields(kind)) == set(inspect.signature(kind).parameters)
