@@ -14,6 +14,39 @@ def tests(session: nox.Session) -> None:
     session.run("python", "-m", "pytest", *session.posargs)
 
 
+@nox.session(python=["3.11", "3.12", "3.13"])
+@nox.parametrize("floats", ["float32", "float64"], ids=["float32", "float64"])
+@nox.parametrize("jax", ["jax==0.10.2", "jax"], ids=["oldest", "newest"])
+def matrix(session: nox.Session, jax: str, floats: str) -> None:
+    """The tests on a CPU. With float64 the examples, which print float32, are left out."""
+    session.install("--upgrade", jax, "-e", ".[test]")
+    session.run("python", "-c", "import jax, sys; print('JAX', jax.__version__, sys.version)")
+    wide = floats == "float64"
+    environment = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": str(wide)}
+    session.run("python", "-m", "pytest", *(session.posargs or ["tests"] * wide), env=environment)
+
+
+def _on_accelerator(session: nox.Session, extra: str, backend: str, workers: int) -> None:
+    session.install("-e", f".[test,{extra}]")
+    environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    check = f"import jax; assert jax.default_backend() == '{backend}', 'JAX finds no {backend}'"
+    session.run("python", "-c", check, env=environment)
+    environment["JAX_PLATFORMS"] = f"{extra},cpu"
+    session.run("python", "-m", "pytest", f"-n={workers}", *session.posargs, env=environment)
+
+
+@nox.session
+def gpu(session: nox.Session) -> None:
+    """The tests on a GPU."""
+    _on_accelerator(session, "cuda", "gpu", 8)
+
+
+@nox.session
+def tpu(session: nox.Session) -> None:
+    """The tests on a TPU, which only one process can hold."""
+    _on_accelerator(session, "tpu", "tpu", 0)
+
+
 @nox.session
 def lint(session: nox.Session) -> None:
     """Ruff, on all code."""

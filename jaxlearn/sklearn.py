@@ -45,6 +45,10 @@ def _reads_text(learner: Any) -> bool:
     return isinstance(first, readers) if first is learner else _reads_text(first)
 
 
+def _as_numpy(leaf: Any) -> Any:
+    return np.asarray(leaf)[()] if isinstance(leaf, jax.Array) else leaf
+
+
 def _answering(name: str) -> Any:
     def method(self: "Estimator", X: Any) -> np.ndarray:
         return self._answer(name, X)
@@ -131,7 +135,7 @@ class Estimator(base.BaseEstimator):
                 key = jax.random.key(seed)
                 model = self.wrapped.fit(X, y, sample_weight=weight, key=key, **options)
         except ValueError as error:
-            if len(X) > 1:
+            if np.shape(X)[0] != 1:
                 raise
             raise ValueError(f"X has 1 sample. {error}") from error
         # JAX arrays of float64 would be rounded when they are unpickled.
@@ -171,7 +175,7 @@ class Estimator(base.BaseEstimator):
             value = getattr(model, name[:-1])
             if value is None or name == "feature_names_in_":
                 raise AttributeError(f"This {type(model).__name__} has no {name[:-1]}.")
-            return np.asarray(value)[()] if isinstance(value, jax.Array) else value
+            return jax.tree.map(_as_numpy, value)
 
 
 class _Classifier(base.ClassifierMixin, Estimator):

@@ -2,6 +2,7 @@ import inspect
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxlearn as jl
@@ -42,3 +43,13 @@ def test_so_does_cross_validation(capsys):
 def test_a_signature_shows_every_setting():
     for kind in set(LEARNERS.values()) - {jl.Pipeline}:
         assert set(public_fields(kind)) == set(inspect.signature(kind).parameters)
+
+
+def test_columns_named_by_numbers_are_matched_and_pandas_gaps_are_gaps():
+    X, y = problem()
+    model = jl.GaussianNB().fit(frame := pd.DataFrame(X), y)
+    assert_close(model.predict_proba(frame[[2, 0, 1]]), model.predict_proba(X))
+    table = np.array([["a", 1], [pd.NA, pd.NA]], object)
+    assert_close(
+        jl.Pipeline(jl.SimpleImputer(), jl.OneHotEncoder()).fit_transform(table), np.ones((2, 2))
+    )

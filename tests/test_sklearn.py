@@ -1,6 +1,8 @@
 import pickle
 import re
 
+import equinox as eqx
+import jax
 import joblib
 import numpy as np
 import pandas as pd
@@ -88,3 +90,14 @@ def test_penguins_are_cross_validated_from_their_raw_frame():
         estimator, frame.drop(columns="species"), frame["species"], cv=2
     )
     assert scores.min() > 0.8
+
+
+def test_a_users_network_survives_clone_and_pickle():
+    X, y = problem(20, 0)
+    estimator = as_estimator(
+        jl.NetworkRegressor(eqx.nn.Linear(3, 1, key=jax.random.key(0)), tol=1e3)
+    )
+    fitted = base.clone(estimator).fit(X.astype(float), y)
+    assert_close(pickle.loads(pickle.dumps(fitted)).predict(X), fitted.predict(X))
+    with pytest.raises(ValueError, match="float64, which is switched off"):
+        fitted.model_.predict(X)

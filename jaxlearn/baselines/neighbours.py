@@ -57,7 +57,9 @@ class NeighborsModel(Model):
         room = jnp.maximum(self.n_neighbors - (jnp.cumsum(sizes, axis=1) - sizes), 0)
         votes = weight * jnp.where(room >= sizes, 1, room / jnp.maximum(sizes, 1))
         if callable(self.weights):
-            votes = jnp.where(votes > 0, votes * self.weights(self._distances_to(X, found)), 0)
+            factors = jnp.where(votes > 0, self.weights(self._distances_to(X, found)), 0)
+            top = jnp.max(factors, axis=1, keepdims=True)
+            votes *= jnp.where((top == 0) | jnp.isinf(top), factors == top, factors)
         elif self.weights == "distance":
             distances = self._distances_to(X, found)
             votes *= jnp.where(
@@ -137,7 +139,7 @@ class KNeighborsClassifier(
     Args:
         n_neighbors: k.
         weights: "uniform", "distance" for votes of one over it, or a function from an array of
-            distances to their votes. With "distance", rows at distance 0 decide alone.
+            distances to their votes. Infinite votes decide alone, and if all are 0 they are equal.
         metric: "euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "correlation",
             "spearman", "mahalanobis", "precomputed", or a function of two rows.
 

@@ -18,7 +18,8 @@ _SPARE_GROUPS = 2
 
 def _top(values: Array, k: int) -> tuple[Array, Array]:
     """``lax.top_k``. If XLA sees a slice of the result, it sorts all the values instead."""
-    return lax.optimization_barrier(tuple(lax.top_k(values, k)))
+    top, places = lax.top_k(values, k)
+    return lax.optimization_barrier(top), lax.optimization_barrier(places)
 
 
 class Index(NamedTuple):

@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, UInt8, UInt32
 
 from jaxlearn.core.blocks import take
 from jaxlearn.core.masks import list_true
+from jaxlearn.core.sharding import split
 from jaxlearn.trees.ranks import category_mask, midway, rank_column
 
 GAP, _UNSEEN = 255, 254
@@ -94,6 +95,7 @@ class Bins(NamedTuple):
         is_category = jnp.asarray(category_mask(n_categories, d))
         work = partial(_bin_column, weight, max_bins, max(n_categories, default=0))
         bins, edges, n_edges, has_gaps = lax.map(work, (X.T, is_category))
+        bins = split(bins, 1)
         column, leaves_out_gaps, first = decode(512 * d - 1 - lax.iota(jnp.int32, 512 * d))
         gaps, cuts = has_gaps[column], (first > 0) & (first <= n_edges[column])
         both_ways = cuts & gaps & ~is_category[column]

@@ -29,6 +29,7 @@ from jaxlearn.core.module import (
     setting,
     static,
 )
+from jaxlearn.core.sharding import mesh_of
 from jaxlearn.core.status import Status, flag, worst
 from jaxlearn.core.table_learner import TableLearner
 from jaxlearn.solvers.bootstrap import row_sizes
@@ -106,7 +107,7 @@ class _Boosting(EarlyStopper[Boosted], TableLearner[Boosted]):
             size,
             held,
             bins,
-            Listed.of(bins, weight + held > 0),
+            None if mesh_of(X) else Listed.of(bins, weight + held > 0),
             self._limits(weight, size),
             self.tol,
             Loss(data.n_classes),

@@ -72,7 +72,7 @@ class Rounds(Module):
     size: Float[Array, " n"]
     held: Float[Array, " n"]
     bins: Bins
-    listed: Listed
+    listed: Listed | None
     limits: Limits
     tol: Float[Array, ""]
     loss: Loss
@@ -186,6 +186,8 @@ class Rounds(Module):
 
 
 def _on_platform(task: Rounds, now: Iterate) -> Iterate:
+    if task.listed is None:  # The rows are sharded.
+        return task._rounds(Labelled(task.bins), now)
     return lax.platform_dependent(
         task,
         now,

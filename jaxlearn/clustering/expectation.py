@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
@@ -11,15 +10,11 @@ from jaxtyping import Array, Bool, Float
 from jaxlearn.clustering.gaussians import Form, Gaussians, Moments, diagonals
 from jaxlearn.core.batching import in_any_member
 from jaxlearn.core.blocks import (
-    Block,
     blank_result,
-    fold_blocks,
     map_blocks,
-    pad_rows,
-    round_up,
-    sweep,
 )
 from jaxlearn.core.distances import matmul
+from jaxlearn.core.sums import sum_blocks
 
 _BLOCK_ELEMENTS = 1 << 19
 
@@ -55,36 +50,24 @@ def for_rows(function: Callable[[Array], Any], gaussians: Gaussians, rows: Array
     )
 
 
-def _moments(
-    gaussians: Gaussians, form: Form, data: tuple[Array, Array], hard: Any, differentiable: bool
-) -> Moments:
-    def terms(rows: Array, weight: Array) -> tuple:
-        rows -= form.origin
-        squares, kept = form.squares(rows)
-        shares, log_density = posteriors(gaussians.log_joint(squares), hard)
-        shares *= weight[None]
-        return jnp.sum(shares, axis=1), form.sums(rows, kept, shares), matmul(weight, log_density)
+def _terms(shared: tuple[Gaussians, Form, Any], rows: Array, weight: Array) -> tuple:
+    gaussians, form, hard = shared
+    rows -= form.origin
+    squares, kept = form.squares(rows)
+    shares, log_density = posteriors(gaussians.log_joint(squares), hard)
+    shares *= weight[None]
+    return jnp.sum(shares, axis=1), form.sums(rows, kept, shares), matmul(weight, log_density)
 
-    def add(total: Any, rows: Array, weight: Array) -> Any:
-        return jax.tree.map(jnp.add, total, terms(rows, weight))
 
-    def add_block(total: Any, block: Block) -> Any:
-        return add(total, block.rows[0], block.rows[1] * block.new)
-
-    n = len(data[0])
-    size = -(-n // -(-n // _block_size(form)))
-    zero = blank_result(terms, data[0][:1], data[1][:1])
-    if differentiable:
-        padded = pad_rows(data[0], round_up(n, size), "edge"), pad_rows(data[1], round_up(n, size))
-        total = fold_blocks(lambda total, own: (add(total, *own), None), zero, padded, size)[0]
-    else:
-        total = sweep(add_block, zero, data, size)
-    return Moments(total[0], *form.moments(total[1], total[0]), total[2])
+def _moments(gaussians: Gaussians, form: Form, rows: Array, weight: Array, hard: Any) -> Moments:
+    shared = gaussians, form, jnp.asarray(hard)
+    mass, sums, likelihood = sum_blocks(_terms, shared, rows, weight, _block_size(form))
+    return Moments(mass, *form.moments(sums, mass), likelihood)
 
 
 def smooth_moments(gaussians: Gaussians, rows: Array, weight: Array, hard: bool) -> Moments:
     """The moments, in a form to differentiate."""
-    return _moments(gaussians, gaussians.by_differences(), (rows, weight), hard, True)
+    return _moments(gaussians, gaussians.by_differences(), rows, weight, hard)
 
 
 def quick_moments(
@@ -96,7 +79,7 @@ def quick_moments(
     """
 
     def using(form: Form) -> Moments:
-        return _moments(gaussians, form, (rows, weight), hard, False)
+        return _moments(gaussians, form, rows, weight, hard)
 
     quick = gaussians.by_products()
 

@@ -127,7 +127,7 @@ class AdaBoostClassifier(Wrapper[AdaBoostModel], LongLearner[AdaBoostModel]):
             state, result = _boost(learner, data, key, state, number)
             return result
 
-        rounds = in_turns(boost, self.n_estimators, 1, type(self).__name__ if progress else None)
+        rounds = in_turns(boost, [()], self.n_estimators, type(self).__name__ if progress else None)
         return stamp(_joined(data, fault, *joined(rounds)), learner, fault, data.X.shape[1])
 
 

@@ -16,7 +16,7 @@ from jaxlearn.compose.wrapper import Wrapper, Wrapping, joint_info, require_clas
 from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import blank_result
 from jaxlearn.core.data import Data
-from jaxlearn.core.host import count_lanes, in_turns, joined
+from jaxlearn.core.host import in_turns, joined, lanes
 from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.learner import (
     Call,
@@ -112,9 +112,9 @@ class _Bagging(Resampler[Fitted], Wrapping[Fitted]):
         if not goes_in_turns(self, data, key, progress):
             return fit_traced(self, data, key)
         learner, data, fault = admit(self, data, key)
-        job = partial(_member, learner, data, require_key(key, self), fault)
+        inputs = lanes((learner, data, require_key(key, self), fault), self.n_estimators)
         title = type(self).__name__ if progress else None
-        models = joined(in_turns(job, self.n_estimators, count_lanes(fault), title))
+        models = joined(in_turns(_member, inputs, self.n_estimators, title))
         return stamp(learner._joined(data, fault, models), learner, fault, data.X.shape[1])
 
 

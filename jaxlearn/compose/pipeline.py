@@ -24,6 +24,7 @@ from jaxlearn.core.learner import (
     stamp,
 )
 from jaxlearn.core.model import Model
+from jaxlearn.core.sharding import on_any_mesh
 from jaxlearn.core.status import first_failure, is_failure
 from jaxlearn.core.transformer import Transformer
 from jaxlearn.preprocessing.encoder import OneHotEncoder
@@ -173,6 +174,7 @@ class Pipeline(Learner[PipelineModel]):
     def __repr__(self) -> str:
         return f"Pipeline({', '.join(map(repr, self.steps))})"
 
+    @on_any_mesh
     def fit(
         self,
         X: Any,

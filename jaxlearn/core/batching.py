@@ -10,6 +10,8 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool
 
+from jaxlearn.core.sharding import mesh_of, on_each_device
+
 Result = TypeVar("Result")
 
 
@@ -58,11 +60,23 @@ def one_by_one_on_cpu(function: Callable[..., Result]) -> Callable[..., Result]:
     return wrapped
 
 
-def vmap_runs(function: Callable[[Any, Any], Result], shared: Any, runs: Any) -> Result:
-    """``function(shared, run)`` for independent runs, by the ``vmap`` of `one_by_one_on_cpu`."""
+def vmap_runs(
+    function: Callable[[Any, Any], Result], shared: Any, runs: Any, among_devices: bool = False
+) -> Result:
+    """``function(shared, run)`` for independent runs, by the ``vmap`` of `one_by_one_on_cpu`.
+
+    With `among_devices`, a mesh divides the runs if it can do so evenly, and copies `shared`.
+    """
     if len(jax.tree.leaves(runs)[0]) == 1:
         return map_members(functools.partial(function, shared), runs)
-    return jax.vmap(one_by_one_on_cpu(function), (None, 0))(shared, runs)
+    each = jax.vmap(one_by_one_on_cpu(function), (None, 0))
+    if (
+        among_devices
+        and (mesh := mesh_of(shared))
+        and len(jax.tree.leaves(runs)[0]) % mesh.size == 0
+    ):
+        return on_each_device(mesh, each, shared, runs)
+    return each(shared, runs)
 
 
 def map_members(function: Callable[[Any], Result], members: Any) -> Result:

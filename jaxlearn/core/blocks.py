@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Int, Integer, PyTree
 
 from jaxlearn.core.batching import in_any_member
+from jaxlearn.core.sharding import mesh_of, split
 from jaxlearn.core.tight_loops import window
 
 
@@ -32,10 +33,21 @@ def take(rows: PyTree, index: Integer[Array, "..."]) -> PyTree:
     return jax.tree.map(lambda leaf: jnp.take(leaf, index, axis=0, mode="clip"), rows)
 
 
+def heaviest_row(values: Array, weight: Array) -> Array:
+    """The first row with the most weight, without a gradient. Sharded rows stay where they are."""
+    values, place = lax.stop_gradient(values), jnp.argmax(weight)
+    if not mesh_of(values):
+        return values[place]
+    own = lax.broadcasted_iota(place.dtype, values.shape, 0) == place
+    return jnp.sum(jnp.where(own, values, 0), axis=0, dtype=values.dtype)
+
+
 def pad_rows(rows: PyTree, size: int, mode: str = "constant") -> PyTree:
     """Lengthen every leaf to `size` rows."""
 
     def pad(leaf: Array) -> Array:
+        if size == len(leaf):
+            return jnp.asarray(leaf)
         return jnp.pad(leaf, [(0, size - len(leaf))] + [(0, 0)] * (leaf.ndim - 1), mode)
 
     return jax.tree.map(pad, rows)
@@ -81,6 +93,25 @@ def fold_blocks(
     return lax.scan(jax.checkpoint(visit, prevent_cse=False), carry, (starts, blocks))
 
 
+def _map_across(function: Callable[[Any], Any], rows: PyTree, limit: int, n_devices: int) -> Any:
+    """`map_blocks` with blocks that hold equal parts of each device's rows."""
+    n = n_rows(rows)
+    n_blocks = -(-n // (limit * n_devices))
+    size = -(-n // (n_blocks * n_devices))
+
+    def deal(leaf: Array) -> Array:
+        parts = leaf.reshape(n_devices, n_blocks, size, *leaf.shape[1:])
+        return lax.collapse(parts.swapaxes(0, 1), 1, 3)
+
+    def gather(leaf: Array) -> Array:
+        parts = leaf.reshape(n_blocks, n_devices, size, *leaf.shape[2:])
+        return lax.collapse(parts.swapaxes(0, 1), 0, 3)[:n]
+
+    blocks = jax.tree.map(deal, split(pad_rows(rows, n_devices * n_blocks * size, "edge")))
+    results = lax.map(jax.checkpoint(function, prevent_cse=False), split(blocks, 1))
+    return jax.tree.map(gather, split(results, 1))
+
+
 def map_blocks(
     function: Callable[[Any], Any], rows: PyTree, limit: int, count: Int[Array, ""] | None = None
 ) -> Any:
@@ -89,6 +120,9 @@ def map_blocks(
     Results for the rows from `count` on are unspecified.
     """
     n = n_rows(rows)
+    if (mesh := mesh_of(rows)) and n > limit * mesh.size:
+        return _map_across(function, rows, limit, mesh.size)
+    limit = n if mesh else limit
     size = -(-n // -(-n // limit))  # Equal blocks waste the least on padding.
     _, results = fold_blocks(lambda _, block: (None, function(block)), None, rows, size, count)
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:n], results)

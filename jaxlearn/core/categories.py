@@ -35,7 +35,8 @@ def columns_of(X: Any, names: Names = None) -> tuple[list[Any], list[bool]]:
         declared = [own.dtype in (nw.Categorical, nw.Enum, nw.String) for own in series]
     else:
         if isinstance(X, list | tuple) and not is_traced(X):
-            table = np.array(X, object)  # NumPy would turn the numbers beside text into text.
+            # Otherwise NumPy would turn the numbers beside text into text.
+            table = series_values(np.array(X, object))
         else:
             table = series_values(X) if isinstance(X, np.ndarray) else as_numbers(X, "X")
         require_table(table.shape, "X")

@@ -9,10 +9,12 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxlearn.core.blocks import heaviest_row
 from jaxlearn.core.inputs import as_matrix, as_weights
 from jaxlearn.core.masks import all_true, any_true, selected_first
 from jaxlearn.core.module import Module, is_traced, static
 from jaxlearn.core.moments import sum_by_group
+from jaxlearn.core.sharding import is_remote
 from jaxlearn.core.status import Status, flag, report, worst
 
 # An absent row this many times larger than any present one is padding, and could overflow.
@@ -47,7 +49,7 @@ class Data(Module):
         With up to `few_rows` rows, `pair_size` is all of them, whatever the labels.
         """
         pair_size = len(index)
-        if not is_traced(index):
+        if not is_remote(index):
             known = np.maximum(index, 0).astype(np.min_scalar_type(n_classes))
             by_class: Any = np.argsort(known, kind="stable").astype(np.int32)
             pair_size = _pair_size(np.bincount(known, minlength=n_classes), few_rows)
@@ -68,7 +70,7 @@ def screened_rows(X: Any, sample_weight: Any, precomputed: bool) -> Data:
     X = as_matrix(X, training=True)
     data, fault = screen(Data(X, None, as_weights(sample_weight, X)), precomputed)
     if not is_traced(fault):
-        report(fault, stacklevel=3)
+        report(fault)
     return data
 
 
@@ -116,7 +118,7 @@ def screen(
     ]
     sound = present & jnp.isfinite(size)
     tame = jnp.isfinite(size) & (size / _WILD <= jnp.max(jnp.where(sound, size, 0)))
-    stand_in = jnp.nan_to_num(X[jnp.argmax(sound)], posinf=0, neginf=0)
+    stand_in = jnp.nan_to_num(heaviest_row(X, sound), posinf=0, neginf=0)
     data = data.replace(
         X=jnp.where(tame[:, None], data.X, stand_in[None]), weight=jnp.where(usable, data.weight, 0)
     )

@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.batching import map_members, one_by_one_on_cpu, vmap_runs
-from jaxlearn.core.host import count_lanes, progress_bar, threads
+from jaxlearn.core.host import lanes, progress_bar, threads
 from jaxlearn.core.status import Info, Status, flag, is_failure, worst
 
 _HISTORY = 32
@@ -142,35 +142,38 @@ def advance(task: Task, runs: Runs, n_steps: Any) -> Runs:
     return _advance(*lax.stop_gradient((task, runs)), jnp.broadcast_to(n_steps, runs.n_steps.shape))
 
 
-def _advance_in_lanes(task: Task, runs: Runs, n_steps: int, lanes: int) -> Runs:
-    lane_of = np.arange(len(runs.n_steps)) % lanes
+def _advance_in_lanes(tasks: list[Task], runs: Runs, n_steps: int) -> Runs:
+    count = len(tasks)
+    if count == 1:
+        return jax.block_until_ready(
+            advance(tasks[0], runs, np.full(len(runs.n_steps), n_steps, np.int32))
+        )
 
-    def drive(lane: int) -> Runs:
-        allowed = np.where(lane_of == lane, n_steps, 0).astype(np.int32)
-        return jax.block_until_ready(advance(task, runs, allowed))
+    def drive(lane: int, runs: Runs) -> Runs:
+        allowed = np.where(np.arange(len(runs.n_steps)) % count == lane, n_steps, 0)
+        return jax.block_until_ready(advance(tasks[lane], runs, allowed.astype(np.int32)))
 
     def merge(*versions: Array) -> Array:
         merged = np.array(versions[0])
-        for lane in range(1, lanes):
-            merged[lane::lanes] = np.asarray(versions[lane])[lane::lanes]
+        for lane in range(1, count):
+            merged[lane::count] = np.asarray(versions[lane])[lane::count]
         return jax.device_put(merged, versions[0].sharding if versions[0].committed else None)
 
-    if lanes == 1:
-        return drive(0)
-    with threads(lanes) as submit:
-        pending = [submit(drive, lane) for lane in range(lanes)]
+    with threads(count) as submit:
+        pending = [submit(drive, *own) for own in enumerate(lanes(runs, count))]
         return jax.tree.map(merge, *(own.result() for own in pending))
 
 
 def run_in_chunks(task: Task, runs: Runs, progress: str | None) -> Runs:
     """Finish concrete runs a fraction of a second at a time, which lets Ctrl-C and a bar work."""
-    lanes, n_steps = min(len(runs.n_steps), count_lanes(runs.n_steps)), 1
+    tasks, n_steps = lanes(task, len(runs.n_steps)), 1
     with progress_bar(progress) as bar:
         while np.any(np.asarray(runs.now.status) == Status.RUNNING):
             began = time.perf_counter()
-            runs = _advance_in_lanes(task, runs, n_steps, lanes)
+            runs = _advance_in_lanes(tasks, runs, n_steps)
             fitting = n_steps * _SECONDS_PER_CHUNK / (time.perf_counter() - began)
-            n_steps = int(np.clip(fitting, 1, 8 * n_steps))
+            if runs.n_steps.is_fully_addressable:  # Processes must agree, and clocks do not.
+                n_steps = int(np.clip(fitting, 1, 8 * n_steps))
             if bar is not None:
                 bar.set_postfix(distance=float(np.max(runs.now.distance)), refresh=False)
                 bar.update(int(np.sum(runs.now.n_iter)) - bar.n)

@@ -15,6 +15,7 @@ from jaxlearn.core.iterative import IterativeLearner, State, first_state
 from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import Fitted, run
 from jaxlearn.core.masks import list_true, unpermute
+from jaxlearn.core.sharding import on_any_mesh
 
 _GOLDEN = np.uint32(0x9E3779B9)
 
@@ -65,6 +66,7 @@ class EarlyStopper(IterativeLearner[Fitted]):
     def _goes_on(self) -> bool:
         return True
 
+    @on_any_mesh
     def fit(
         self,
         X: Any,
@@ -93,6 +95,7 @@ class EarlyStopper(IterativeLearner[Fitted]):
         call = self._validated_call(X, y, sample_weight, validation)
         return run(call, key, warm_start, progress)
 
+    @on_any_mesh
     def init(
         self,
         X: Any,

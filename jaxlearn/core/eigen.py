@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxlearn.core.batching import in_any_member, one_by_one_on_cpu
+from jaxlearn.core.blocks import heaviest_row
 from jaxlearn.core.distances import inner_products, matmul, safe_sqrt
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.implicit import known_value
@@ -127,7 +128,7 @@ def principal_axes(
 
     # From one of the rows, so that a constant column's mean is exact.
     mean = lax.stop_gradient(
-        about((frame, jnp.zeros_like(rows[0])), rows[jnp.argmax(share)][None])[0]
+        about((frame, jnp.zeros_like(rows[0])), heaviest_row(rows, share)[None])[0]
     )
     mean += sum_blocks(
         lambda own, rows, share: matmul(share, about(own, rows)), (frame, mean), rows, share, size

@@ -8,7 +8,8 @@ from jaxtyping import Array, Float
 
 from jaxlearn.core.blocks import Block, sweep
 from jaxlearn.core.distances import safe_sqrt
-from jaxlearn.core.moments import weighted_mean
+from jaxlearn.core.moments import column_ends, weighted_mean
+from jaxlearn.core.sharding import mesh_of
 
 _BLOCK_ELEMENTS = 1 << 16
 
@@ -18,6 +19,9 @@ def column_ranges(
 ) -> tuple[Float[Array, " d"], Float[Array, " d"]]:
     """`column_ends` in blocks, which copies no rows and has no gradient."""
     X, present = lax.stop_gradient(X), weight > 0
+    if mesh_of(X):
+        low, high = column_ends(X, lax.stop_gradient(weight))
+        return low, high
     first = X[jnp.argmax(present)]
 
     def widen(ends: tuple[Array, Array], block: Block) -> tuple[Array, Array]:

@@ -2,34 +2,58 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import PyTree
+
+# The devices that the independent parts of a plain call may spread over, if the user gave a mesh.
+_DEVICES: ContextVar[tuple[Any, ...]] = ContextVar("devices", default=())
 
 
-def count_lanes(array: Array) -> int:
-    """How many programs to run at once where `array` lives.
+@contextlib.contextmanager
+def spreading_over(devices: Iterable[Any]) -> Iterator[None]:
+    """A context in which `lanes` are on these devices."""
+    token = _DEVICES.set(tuple(devices))
+    try:
+        yield
+    finally:
+        _DEVICES.reset(token)
 
-    A program of many tiny operations leaves a CPU's other cores idle.
+
+def is_spreading() -> bool:
+    """Whether this is such a context."""
+    return bool(_DEVICES.get())
+
+
+def lanes(inputs: PyTree, most: int) -> list[PyTree]:
+    """The `inputs`, for each of the programs that should run at once.
+
+    That is one for each device, or for each core of a CPU, which tiny operations leave idle.
     """
-    if any(device.platform != "cpu" for device in array.devices()):
-        return 1
+    if devices := _DEVICES.get():
+        return [jax.device_put(inputs, device) for device in devices[:most]]
+    arrays = [leaf for leaf in jax.tree.leaves(inputs) if isinstance(leaf, jax.Array)]
+    used = {device for own in arrays or [jnp.zeros(())] for device in own.sharding.device_set}
+    if len(used) > 1 or used.pop().platform != "cpu":
+        return [inputs]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 8)
+    return [inputs] * min(cores or 1, 8, most)
 
 
 @contextlib.contextmanager
 def threads(count: int) -> Iterator[Callable[..., Future]]:
     """A context that gives a ``submit``. Leaving it, as by Ctrl-C, drops what has not begun."""
     # These settings belong to a thread, and a new one would not inherit them.
-    x64, device = jax.enable_x64.value, jax.default_device.value
+    x64, device, mesh = jax.enable_x64.value, jax.default_device.value, jax.sharding.get_mesh()
 
     def call(function: Callable[..., Any], *arguments: Any) -> Any:
-        with jax.enable_x64(x64), jax.default_device(device):
+        with jax.enable_x64(x64), jax.default_device(device), jax.set_mesh(mesh):
             return function(*arguments)
 
     pool = ThreadPoolExecutor(count)
@@ -48,14 +72,16 @@ def progress_bar(title: str | None, total: int | None = None) -> Any:
     return tqdm(desc=title, total=total)
 
 
-def in_turns(job: Callable[[Any], Any], count: int, lanes: int, title: str | None) -> list[Any]:
-    """``job(number)`` for each number under `count`, on threads. Ctrl-C acts between jobs."""
+def in_turns(
+    job: Callable[..., Any], inputs: list[tuple], count: int, title: str | None
+) -> list[Any]:
+    """``job(*inputs, number)`` for each number, in the `lanes` of `inputs`. Ctrl-C acts between."""
 
     def finish(number: int) -> Any:
-        return jax.block_until_ready(job(np.int32(number)))
+        return jax.block_until_ready(job(*inputs[number % len(inputs)], np.int32(number)))
 
     results = []
-    with progress_bar(title, count) as bar, threads(lanes) as submit:
+    with progress_bar(title, count) as bar, threads(len(inputs)) as submit:
         for pending in [submit(finish, number) for number in range(count)]:
             results.append(pending.result())
             if bar is not None:

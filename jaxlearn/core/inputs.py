@@ -29,20 +29,19 @@ def as_frame(X: Any) -> Any:
 
 
 def column_names(X: Any) -> Names:
-    """The names of a data frame's columns, if they are all strings."""
+    """The names of a data frame's columns, as text."""
     frame = as_frame(X)
-    if frame is None or not all(isinstance(name, str) for name in frame.columns):
-        return None
-    return tuple(frame.columns)
+    return None if frame is None else tuple(map(str, frame.columns))
 
 
 def in_order(frame: Any, expected: Names) -> Any:
     """The columns of `frame` that a model was fitted on."""
-    if expected is not None and all(isinstance(name, str) for name in frame.columns):
-        if missing := [name for name in expected if name not in frame.columns]:
-            raise ValueError(f"X lacks the columns {missing}, which the model was fitted on.")
-        return frame[list(expected)]
-    return frame
+    places = {str(name): place for place, name in enumerate(frame.columns)}
+    if expected is None or expected == tuple(places):
+        return frame
+    if missing := [name for name in expected if name not in places]:
+        raise ValueError(f"X lacks the columns {missing}, which the model was fitted on.")
+    return frame[:, [places[name] for name in expected]]
 
 
 def _frame_values(frame: Any, expected: Names) -> np.ndarray:
@@ -56,6 +55,8 @@ def series_values(values: Any) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore
     if isinstance(values, np.ndarray):
+        if values.dtype == object and (pandas := sys.modules.get("pandas")):
+            return np.where(pandas.isna(values), None, values)  # type: ignore
         return np.asarray(values)
     held = nw.from_native(values, allow_series=True, pass_through=True)
     if isinstance(held, nw.DataFrame) and held.shape[1] == 1:

@@ -24,6 +24,7 @@ from jaxlearn.core.learner import (
     stamp,
 )
 from jaxlearn.core.module import Module, is_traced, static
+from jaxlearn.core.sharding import on_any_mesh
 from jaxlearn.core.status import Info
 
 
@@ -76,6 +77,7 @@ class IterativeLearner(Learner[Fitted]):
         runs = Runs.begin(self._start(lax.stop_gradient(task), key, None), fault)
         return self._finish(task, advance(task, runs, UNLIMITED))
 
+    @on_any_mesh
     def fit(
         self,
         X: Any,
@@ -112,6 +114,7 @@ class IterativeLearner(Learner[Fitted]):
             runs = run_in_chunks(task, runs, type(self).__name__ if progress else None)
         return _finish(self, task, runs, fault, data.X.shape[1])
 
+    @on_any_mesh
     def init(
         self,
         X: Any,
@@ -124,11 +127,13 @@ class IterativeLearner(Learner[Fitted]):
         """The state before the first step. The arguments are those of `fit`."""
         return first_state(self._call(X, y, sample_weight), key, warm_start)
 
+    @on_any_mesh
     def step(self, state: State, X: Any, y: Any = None, *, sample_weight: Any = None) -> State:
         """Take one step, on the data that `init` saw. A finished state stays as it is."""
         task, _ = _prepare(*self._resume(state, X, y, sample_weight)[:2], state.key)
         return state.replace(runs=advance(self._for_hand_steps(task), state.runs, np.int32(1)))
 
+    @on_any_mesh
     def finish(self, state: State, X: Any, y: Any = None, *, sample_weight: Any = None) -> Fitted:
         """The model of `state`. Gradients are those of `fit`, once the state has converged."""
         call = self._resume(state, X, y, sample_weight)
@@ -153,7 +158,7 @@ def first_state(call: Call, key: Key, earlier: Any) -> State:
     *_, runs = call.learner._begin(call.data, key, earlier)
     state = State(runs, key, call.schema, call.data.X.shape, call.data.held_out)
     if not is_traced(runs):
-        explain(state.info.status, call, stacklevel=3)
+        explain(state.info.status, call)
     return state
 
 

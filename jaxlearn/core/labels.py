@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxlearn.core.inputs import per_row, series_values
-from jaxlearn.core.module import is_traced
+from jaxlearn.core.sharding import is_remote, on_any_mesh
 from jaxlearn.core.status import Status
 
 
@@ -61,7 +61,7 @@ class Labels:
 
     def index(self, y: Any) -> Any:
         """The position of each label among the classes, or -1."""
-        if not is_traced(y):
+        if not is_remote(y):
             known = {label: position for position, label in enumerate(self.values)}
             present = ~is_missing(y)
             found, inverse = distinct(y[present], return_inverse=True)
@@ -77,9 +77,10 @@ class Labels:
         matches = y[:, None] == classes[None]
         return jnp.max(jnp.where(matches, jnp.arange(len(classes), dtype=jnp.int32)[None], -1), 1)
 
+    @on_any_mesh
     def decode(self, index: Any) -> Any:
         """The labels at `index`. Index -1 gives a label that is none of the classes."""
-        if not is_traced(index):
+        if not is_remote(index):
             index = np.asarray(index)
             return (_with_outsider(self.array) if (index < 0).any() else self.array)[index]
         classes = self._for_jax()
@@ -135,15 +136,15 @@ def encode_labels(y: Any, n_rows: int, classes: Labels | tuple | None) -> tuple[
     """The class index of each row, or -1 where its label is missing or unknown, and the classes."""
     if y is None:
         raise ValueError("A classifier needs labels: call fit(X, y).")
-    y = per_row(jnp.asarray(y) if is_traced(y) else series_values(y), "y", n_rows)
+    y = per_row(jnp.asarray(y) if is_remote(y) else series_values(y), "y", n_rows)
     if isinstance(classes, Labels):
         labels = classes
     elif classes is not None:
         labels = Labels.of(classes, like=y)
-    elif is_traced(y):
+    elif is_remote(y):
         raise ValueError(
-            "y is traced, so its classes cannot be read. Give the learner classes=, as a "
-            "sequence of labels or as a count that means 0…k-1."
+            "y is traced or on other processes, so its classes cannot be read. Give the learner "
+            "classes=, as a sequence of labels or as a count that means 0…k-1."
         )
     else:
         labels = _find_labels(y)

@@ -13,6 +13,7 @@ from jaxtyping import Array, Int
 
 from jaxlearn.core.categories import Coding
 from jaxlearn.core.data import Data, screen
+from jaxlearn.core.host import is_spreading
 from jaxlearn.core.inputs import (
     Names,
     as_matrix,
@@ -35,6 +36,7 @@ from jaxlearn.core.module import (
     static,
 )
 from jaxlearn.core.settings import require_valid_settings, settings_are_valid
+from jaxlearn.core.sharding import is_remote, mesh_of, on_any_mesh
 from jaxlearn.core.status import Status, flag, is_failure, report, worst
 
 Fitted = TypeVar("Fitted", bound=Model)
@@ -123,6 +125,7 @@ class Learner(Module, Generic[Fitted]):
         """Take in `y`. An unsupervised learner ignores it."""
         return Call(self, Data(X, None, weight), known)
 
+    @on_any_mesh
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, key: Key = None) -> Fitted:
         """Train on the rows of `X` and return the model.
 
@@ -138,6 +141,7 @@ class Learner(Module, Generic[Fitted]):
         call = self._call(X, y, sample_weight)
         return present(call.learner._run(call.data, key), call)
 
+    @on_any_mesh
     def resolve(self, X: Any, sample_weight: Any = None, *, y: Any = None, key: Key = None) -> Self:
         """A copy in which the defaults that depend on data, such as gamma's, are leaves.
 
@@ -146,7 +150,7 @@ class Learner(Module, Generic[Fitted]):
         call = self._unlabelled(X, sample_weight) if y is None else self._call(X, y, sample_weight)
         data, fault = self._screen(call.data)
         if not is_traced(fault):
-            explain(fault, call, stacklevel=2)
+            explain(fault, call)
         return self._resolve(data, key)
 
     def _unlabelled(self, X: Any, sample_weight: Any, known: Schema | None = None) -> Call:
@@ -171,7 +175,7 @@ class Learner(Module, Generic[Fitted]):
         if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
             raise ValueError("validation must be (X, y), or (X, y, sample_weight).")
         rows, truth, weight = (*validation, None)[:3]
-        own, data = self._call(rows, truth, weight, call.schema).data, call.data
+        own, data = call.learner._call(rows, truth, weight, call.schema).data, call.data
         if (own.X.shape[1], own.y.shape[1:]) != (data.X.shape[1], data.y.shape[1:]):
             raise ValueError(
                 f"The validation rows must have {data.X.shape[1]} features, as X has, and as many "
@@ -222,7 +226,11 @@ def admit(learner: Learner, data: Data, key: Key) -> tuple[Any, Data, Int[Array,
 
 def goes_in_turns(learner: Learner, data: Data, key: Key, progress: bool) -> bool:
     """Whether a fit of many parts is a plain call that is watched, or too long for one program."""
-    return not is_traced(learner, data, key, jnp.zeros(())) and (progress or data.X.size > 20_000)
+    return (
+        not is_traced(learner, data, key, jnp.zeros(()))
+        and not mesh_of(data)
+        and (progress or is_spreading() or data.X.size > 20_000)
+    )
 
 
 def stamp(model: Fitted, learner: Learner, fault: Int[Array, ""], n_features: int) -> Fitted:
@@ -231,7 +239,7 @@ def stamp(model: Fitted, learner: Learner, fault: Int[Array, ""], n_features: in
     return model._stamped(info=info, n_features_in=n_features, takes_gaps=learner._takes_gaps)
 
 
-def explain(status: Int[Array, ""], call: Call, stacklevel: int) -> None:
+def explain(status: Int[Array, ""], call: Call) -> None:
     """Raise or warn for a concrete status, naming the setting or the column where it can."""
     code = int(status)
     if code == Status.BAD_SETTING:
@@ -240,11 +248,11 @@ def explain(status: Int[Array, ""], call: Call, stacklevel: int) -> None:
         statuses = (int(call.learner._screen(own)[1]) for own in (call.data, held_out))
         if [own == code for own in statuses] == [False, True]:
             raise ValueError(f"In the validation rows: {Status(code).message}")
-    if code in (Status.NAN_IN_X, Status.INFINITY_IN_X):
+    if code in (Status.NAN_IN_X, Status.INFINITY_IN_X) and not is_remote(call.data):
         used = np.asarray(call.data.weight) > 0
         X, gaps = np.asarray(call.data.X)[used], call.learner._takes_gaps
         require_finite(X, "X", call.schema.names, gaps)
-    report(status, stacklevel + 1)
+    report(status)
 
 
 def require_same_meaning(earlier: Any, call: Call) -> None:
@@ -270,21 +278,22 @@ def require_same_meaning(earlier: Any, call: Call) -> None:
 def run(call: Call, key: Key, earlier: Any, progress: bool) -> Any:
     """The model of a public call that takes `warm_start` and `progress`."""
     require_same_meaning(earlier, call)
-    return present(call.learner._run(call.data, key, earlier, progress), call, 5)
+    return present(call.learner._run(call.data, key, earlier, progress), call)
 
 
-def present(model: Fitted, call: Call, stacklevel: int = 4) -> Fitted:
+def present(model: Fitted, call: Call) -> Fitted:
     """Give the model the user's names and labels. In a plain call, also report and trim it."""
     model = model._named(call.schema.names, call.schema.coding, call.schema.labels)
     if is_traced(model):
         return model
-    explain(model.info.status, call, stacklevel)  # Equinox adds a frame to each method.
-    return model._trimmed()
+    explain(model.info.status, call)
+    return model if is_remote(model) else model._trimmed()
 
 
 class LongLearner(Learner[Fitted]):
     """A learner of many members, whose plain fit goes one member at a time."""
 
+    @on_any_mesh
     def fit(
         self,
         X: Any,

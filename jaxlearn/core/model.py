@@ -11,11 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxlearn.core.blocks import pad_rows, round_up
 from jaxlearn.core.categories import Coding
 from jaxlearn.core.data import Data, screen
 from jaxlearn.core.inputs import Matrix, Names, as_matrix, as_weights, column_names, require_finite
 from jaxlearn.core.labels import Labels
 from jaxlearn.core.module import Module, frozen, is_float, is_traced, static
+from jaxlearn.core.sharding import is_remote, mesh_of, on_any_mesh, on_each_device
 from jaxlearn.core.status import Info, Status, is_failure, report
 
 
@@ -62,6 +64,11 @@ class Model(Module):
 
     def _matrix(self, X: Any) -> Matrix:
         dtype = next(leaf.dtype for leaf in jax.tree.leaves(self) if is_float(leaf))
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise ValueError(
+                "This model is in float64, which is switched off. First call "
+                "jax.config.update('jax_enable_x64', True)."
+            )
         if self.coding is not None:
             X = self.coding.encode(X, self.feature_names_in)
         matrix = as_matrix(X, dtype=dtype, names=self.feature_names_in)
@@ -72,21 +79,25 @@ class Model(Module):
             )
         return matrix
 
+    @on_any_mesh
     def _answer(self, method: str, X: Any) -> Any:
         """Run the row-wise method of that name on the user's `X`, compiled and guarded."""
         matrix = self._matrix(X)
         result = _guarded(self, matrix, method)
-        if not is_traced(result):
+        if not is_remote(result, matrix) and (
+            isinstance(matrix, np.ndarray) or not _is_finite(matrix)
+        ):
             require_finite(matrix, "X", self.feature_names_in or column_names(X), self.takes_gaps)
         return result
 
+    @on_any_mesh
     def _weighted_sum(self, method: str, X: Any, sample_weight: Any) -> tuple[Array, Array]:
         """The weighted sum of what `_answer` gives, and the total weight."""
         matrix = self._matrix(X)
         weight = as_weights(sample_weight, matrix)
         *sums, fault = _summed(self, matrix, weight, method)
         if not is_traced(fault):
-            report(fault, stacklevel=3)
+            report(fault)
         return sums[0], sums[1]
 
     def __repr__(self) -> str:
@@ -103,6 +114,10 @@ class Model(Module):
 
 @functools.partial(jax.jit, static_argnames="method")
 def _guarded(model: Model, X: Array, method: str) -> Array:
+    if mesh := mesh_of(X):
+        axis, rows = model.info.status.ndim, pad_rows(X, round_up(len(X), mesh.size), "edge")
+        found = on_each_device(mesh, functools.partial(_guarded, method=method), model, rows, axis)
+        return jax.tree.map(lambda own: jax.lax.slice_in_dim(own, 0, len(X), axis=axis), found)
     known = jnp.where(jnp.isnan(X), 0, X) if model.takes_gaps else X
     sound = jnp.isfinite(jnp.sum(known * 0, axis=1))
     X = jnp.where(sound[:, None], X, 0)
@@ -127,6 +142,12 @@ def _summed(model: Model, X: Array, weight: Array, method: str) -> tuple[Array, 
     weight = jnp.broadcast_to(data.weight, values.shape)
     total = jnp.sum(jnp.where(weight > 0, values, 0) * weight, axis=-1)
     return total * jnp.where(is_failure(fault), jnp.nan, 1), jnp.sum(data.weight), fault
+
+
+@jax.jit
+def _is_finite(X: Array) -> Array:
+    """On the device, so that the host need not fetch sound rows."""
+    return jnp.isfinite(jnp.sum(X * 0))
 
 
 class OpenModel(Model):

@@ -5,13 +5,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxlearn.core.blocks import heaviest_row
 from jaxlearn.core.distances import matmul
 
 
 def weighted_mean(values: Float[Array, "n ..."], weight: Float[Array, " n"]) -> Array:
     """The mean over rows. It is exact for constant columns, and 0 weight throughout is safe."""
     total = jnp.sum(weight)
-    anchor = lax.stop_gradient(values[jnp.argmax(weight)])
+    anchor = heaviest_row(values, weight)
     return anchor + matmul(weight / jnp.where(total > 0, total, 1), values - anchor[None])
 
 
@@ -47,7 +48,7 @@ def column_ends(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Floa
 
 def spread(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, ""]:
     """The standard deviation of all entries together, in units too large or small to square."""
-    anchor = lax.stop_gradient(values[jnp.argmax(weight), 0])
+    anchor = heaviest_row(values[:, 0], weight)
     deviation = values - anchor
     unit = lax.stop_gradient(jnp.max(jnp.abs(deviation) * (weight > 0)[:, None]))
     deviation = deviation / jnp.where(unit > 0, unit, 1)
@@ -58,7 +59,7 @@ def spread(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Arr
 
 def column_spreads(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, " d"]:
     """The standard deviation of each column, likewise. It is exactly 0 for a constant one."""
-    deviation = values - lax.stop_gradient(values[jnp.argmax(weight)])[None]
+    deviation = values - heaviest_row(values, weight)[None]
     unit = lax.stop_gradient(jnp.max(jnp.abs(deviation) * (weight > 0)[:, None], axis=0))
     deviation = deviation / jnp.where(unit > 0, unit, 1)[None]
     mean = weighted_mean(deviation, weight)

@@ -23,6 +23,13 @@ class Partitioned(Module):
         """The callable as the user gave it, with the current arrays."""
         return eqx.combine(self.arrays, jax.tree.unflatten(self.structure, self.constants))
 
+    def __reduce__(self) -> tuple:
+        # A copy of `structure` would hold copies of Equinox's sentinels.
+        return as_partitioned, (self.join(),)
+
+    def __repr__(self) -> str:
+        return getattr(whole := self.join(), "__name__", f"{type(whole).__name__}(…)")
+
 
 def as_partitioned(function: Any) -> Any:
     """The converter of such a field. None stays."""

@@ -1,6 +1,9 @@
 """How a fit ended: codes that survive a trace, and their messages in a plain call."""
 
 import enum
+import inspect
+import itertools
+import traceback
 import warnings
 from typing import Any
 
@@ -189,10 +192,20 @@ def first_failure(earlier: Int[Array, ""], later: Int[Array, ""]) -> Int[Array, 
     return jnp.where(is_failure(earlier), earlier, worst(earlier, later))
 
 
-def report(status: Int[Array, ""], stacklevel: int) -> None:
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn from the first line outside this library and Equinox, which wraps its methods."""
+    packages = (
+        frame.f_globals.get("__package__") or ""
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+    own = itertools.takewhile(lambda name: name.startswith(("jaxlearn", "equinox")), packages)
+    warnings.warn(message, category, stacklevel=1 + len(list(own)))
+
+
+def report(status: Int[Array, ""]) -> None:
     """Raise for a concrete failure, and warn of a fit that stopped short or is degenerate."""
     outcome = Status(int(status))
     if is_failure(outcome):
         raise ValueError(outcome.message)
     if outcome not in (Status.CONVERGED, Status.RUNNING):
-        warnings.warn(outcome.message, ConvergenceWarning, stacklevel=stacklevel + 1)
+        warn(outcome.message, ConvergenceWarning)

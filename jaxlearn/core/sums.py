@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PyTree
 
 from jaxlearn.core.blocks import Block, blank_result, fold_blocks, pad_rows, round_up, sweep
 from jaxlearn.core.implicit import known_value
+from jaxlearn.core.sharding import mesh_of, on_each_device
 
 Sums = TypeVar("Sums")
 
@@ -29,6 +30,18 @@ def sum_blocks(
     n = len(weight)
     if n <= limit:
         return function(shared, rows, weight)
+    if mesh := mesh_of((rows, weight)):
+
+        def part(shared: PyTree, own: tuple) -> Sums:
+            return jax.tree.map(lambda leaf: leaf[None], sum_blocks(function, shared, *own, limit))
+
+        padded = (
+            pad_rows(rows, round_up(n, mesh.size), "edge"),
+            pad_rows(weight, round_up(n, mesh.size)),
+        )
+        return jax.tree.map(
+            lambda leaf: jnp.sum(leaf, 0, leaf.dtype), on_each_device(mesh, part, shared, padded)
+        )
     size, function = -(-n // -(-n // limit)), jax.jit(function)
 
     def blank(shared: PyTree, *blocked: PyTree) -> Sums:

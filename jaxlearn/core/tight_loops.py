@@ -1,5 +1,6 @@
 """Pieces for loops of tiny steps, in the forms that XLA compiles as one CPU kernel."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,6 +10,8 @@ import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, Int, Integer
+
+from jaxlearn.core.sharding import mesh_of, on_every_device
 
 Result = TypeVar("Result")
 
@@ -124,6 +127,8 @@ def as_one_kernel(loop: Callable[..., Result], *arguments: Any) -> Result:
     Such a kernel can hold no scatter, matrix product or long sum of float32. XLA aborts if one
     of its arguments goes unused, so those that may must travel in one array, or pass `using`.
     """
+    if mesh := mesh_of(arguments):  # Its steps must not wait for other devices.
+        return on_every_device(mesh, functools.partial(as_one_kernel, loop), *arguments)
     if jax.__version_info__ >= (0, 12):  # From here on XLA needs no hint.
         return loop(*arguments)
     result = loop(*lax.optimization_barrier(arguments))  # A constant would count as unused.

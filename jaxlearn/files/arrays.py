@@ -36,7 +36,9 @@ def store(array: Any, tensors: dict[str, np.ndarray]) -> dict[str, Any]:
         described["shape"] = array.shape
     if array.dtype.kind not in "biuf":
         raise TypeError(f"An array of {array.dtype} cannot be saved.")
-    tensors[name := str(len(tensors))] = np.asarray(_cut(np.asarray(array)), order="C")
+    tensors[name := str(len(tensors))] = np.asarray(
+        _cut(np.asarray(array, array.dtype.newbyteorder("="))), order="C"
+    )
     return {kind: name, **described}
 
 

@@ -23,7 +23,7 @@ _AS_TEXT: dict[str, tuple[Any, Any, Any]] = {
     "bytes": (bytes, bytes.hex, bytes.fromhex),
     "datetime": (datetime.datetime, str, datetime.datetime.fromisoformat),
     "date": (datetime.date, str, datetime.date.fromisoformat),
-    "dtype": (np.dtype, lambda own: own.str, np.dtype),
+    "dtype": (np.dtype, lambda own: "T" if own.kind == "T" else own.str, np.dtype),
 }
 
 
@@ -59,7 +59,10 @@ def encode(value: Any, tensors: Tensors) -> Any:
     has_fields = dataclasses.is_dataclass(value) or hasattr(value, "_fields")
     if not (has_fields and (name := name_of(type(value)))):
         what = f"The class {type(value).__name__}" if has_fields else repr(value)
-        raise TypeError(f"{what} cannot be saved until it is passed to jaxlearn.register.")
+        raise TypeError(
+            f"{what} cannot be saved. If it is a class, a function or an optimiser of your own, "
+            "pass it to jaxlearn.register. If it is a label or a category, make it text."
+        )
     value = value.blanked() if isinstance(value, Expansion) else value
     fields = {own: encode(getattr(value, own), tensors) for own in _field_names(type(value))}
     return {"class": name, "fields": fields}

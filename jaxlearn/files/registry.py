@@ -45,7 +45,8 @@ _ACTIVATIONS = "celu elu gelu identity leaky_relu mish relu selu sigmoid silu so
 _OPTIMISERS = "adabelief adadelta adagrad adam adamax adamw lamb lion nadam radam rmsprop sgd"
 _FUNCTIONS = {
     "jax.nn": (jax.nn, _ACTIVATIONS),
-    "jax.numpy": (jnp, "abs cos exp mean ravel sin square squeeze sum transpose"),
+    "jax.numpy": (jnp, "abs cos exp float32 float64 mean ravel sin square squeeze sum transpose"),
+    "jax.lax": (jax.lax, "add max"),
     "optax": (optax, _OPTIMISERS),
 }
 _users: dict[str, Any] = {}
@@ -91,10 +92,10 @@ def register(thing: Thing, name: str | None = None) -> Thing:
         ...     def evaluate(self, x, z):
         ...         return jnp.cos(jnp.sum(x - z))
     """
-    name = name or getattr(thing, "__name__", "<unnamed>")
-    if name.startswith("<"):
-        raise ValueError(f"{thing!r} has no name of its own. Give register one.")
-    _users[f"user.{name}"] = thing
+    if name is None and not isinstance(thing, type) and "<" in getattr(thing, "__qualname__", "<"):
+        # Closures from one factory, such as optax's schedules, share a name.
+        raise ValueError(f"{thing!r} has no name of its own. Call register(it, name).")
+    _users[f"user.{name or thing.__name__}"] = thing
     return thing
 
 

@@ -41,6 +41,8 @@ def save(path: str | os.PathLike, x: Any) -> None:
     import safetensors.numpy
 
     target, tensors = Path(path).resolve(), Tensors()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {target.parent}.")
     if is_traced(x):
         raise ValueError("save needs values. Call it outside jit, vmap and grad.")
     tree = json.dumps(encode(x, tensors), separators=(",", ":"))

@@ -99,7 +99,7 @@ class MapModel(ClusterModel, TransformerModel):
         X = self._matrix(X)
         hits, fault = _hits(self, Data(X, None, as_weights(sample_weight, X)))
         if not is_traced(fault):
-            report(fault, stacklevel=3)
+            report(fault)
         return hits
 
     def u_matrix(self) -> Float[Array, "rows columns"]:

@@ -13,11 +13,12 @@ from jaxtyping import Array, Float
 
 from jaxlearn.core.data import Data
 from jaxlearn.core.inputs import Matrix, as_frame, as_numbers
-from jaxlearn.core.keys import Key
+from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.learner import Call, Schema
 from jaxlearn.core.module import Module, is_float, static
 from jaxlearn.core.moments import column_spreads
 from jaxlearn.core.partitioned import Partitioned, as_partitioned
+from jaxlearn.core.settings import parts_of
 from jaxlearn.networks.learner import (
     ClassNetwork,
     NetworkLearner,
@@ -38,8 +39,10 @@ class PerRow(Module):
     def shaped(self, X: Float[Array, "n d"], key: Key) -> Array:
         """The outputs in their own shape. Without a `key`, layers such as dropout are off."""
         network, inputs = self.network.join(), X.reshape(len(X), *self.input_shape)
-        if key is None or "key" not in inspect.signature(network).parameters:
+        if "key" not in inspect.signature(network).parameters:
             return jax.vmap(eqx.nn.inference_mode(network))(inputs)
+        if key is None:
+            return jax.vmap(lambda x: eqx.nn.inference_mode(network)(x, key=None))(inputs)
         return jax.vmap(lambda x, key: network(x, key=key))(inputs, jax.random.split(key, len(X)))
 
     def __call__(self, X: Float[Array, "n d"], key: Key) -> Float[Array, "n outputs"]:
@@ -104,7 +107,9 @@ Custom = TypeVar("Custom", bound=CustomModel)
 class _Custom(NetworkLearner[Custom]):
     network: Any = eqx.field(converter=as_partitioned)
     _: KW_ONLY
-    input_shape: Any = static(default=None, converter=lambda own: own and tuple(own))
+    input_shape: Any = static(
+        default=None, converter=lambda own: own if own is None else tuple(np.ravel(own).tolist())
+    )
 
     def __check_init__(self) -> None:
         if self.network is None or not callable(self.network.join()):
@@ -112,12 +117,16 @@ class _Custom(NetworkLearner[Custom]):
 
     def _unlabelled(self, X: Any, sample_weight: Any, known: Schema | None = None) -> Call:
         rows, shape = _flattened(X, "X")
+        if shape and self.input_shape not in (None, shape):
+            raise ValueError(f"X has rows of shape {shape}, not {self.input_shape}.")
         call = super()._unlabelled(rows, sample_weight, known)
         return call._replace(learner=self.replace(input_shape=shape)) if shape else call
 
     def _layers(self, task: Training, key: Key) -> PerRow:
         X = task.objective.X
-        layers = PerRow(self.network, self.input_shape or X.shape[1:])
+        layers = PerRow(self.network, X.shape[1:] if self.input_shape is None else self.input_shape)
+        if parts_of(self.network.join(), eqx.nn.Dropout):
+            require_key(key, self)
         if math.prod(layers.input_shape) != X.shape[1]:
             raise ValueError(
                 f"Rows of {X.shape[1]} values do not have the shape {self.input_shape}."
@@ -132,8 +141,9 @@ class _Custom(NetworkLearner[Custom]):
 class NetworkClassifier(_Custom[NetworkClassifierModel], ClassNetwork[NetworkClassifierModel]):
     """Your own network, trained as an `MLPClassifier` is and with the same settings.
 
-    X may have any number of axes, and reaches the network as it is. The gradient is the MLP's, and
-    also reaches the network's first weights.
+    X may have any number of axes. It reaches the network unscaled, but as floats, so a network of
+    tokens starts with ``x.astype(int)``. The gradient is the MLP's, and also reaches
+    the network's first weights.
 
     Args:
         network: A callable PyTree, such as an Equinox module, from one input to a logit for each

@@ -94,6 +94,10 @@ class Solver:
         return (optax.adam if self.solver == "adam" else self.solver)(rate)
 
 
+def _as_solver(solver: Any) -> Any:
+    return solver.gradient_transformation() if isinstance(solver, optax.MultiSteps) else solver
+
+
 class Training(Epochs):
     """The task of a network.
 
@@ -114,7 +118,7 @@ class NetworkLearner(EarlyStopper[Net]):
     _model: ClassVar[Any]
 
     _: KW_ONLY
-    solver: Any = static(default="adam")
+    solver: Any = static(default="adam", converter=_as_solver)
     alpha: Setting = setting(1e-4, NON_NEGATIVE)
     batch_size: int | str = static(default="auto")
     learning_rate: Any = static(default="constant")
@@ -139,7 +143,8 @@ class NetworkLearner(EarlyStopper[Net]):
             require_choice(
                 "solver, unless it is from optax,", self.solver, ("adam", "sgd", "lbfgs")
             )
-        if self.learning_rate != "constant" and (ready or not callable(self.learning_rate)):
+        takes_rate = not ready and self.solver != "lbfgs"
+        if self.learning_rate != "constant" and not (takes_rate and callable(self.learning_rate)):
             raise ValueError(
                 "learning_rate is 'constant', or an optax schedule for a solver that takes a rate. "
                 "A number goes in learning_rate_init."

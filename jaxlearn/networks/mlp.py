@@ -202,7 +202,8 @@ class MLPClassifier(_MLP[MLPClassifierModel], ClassNetwork[MLPClassifierModel]):
         n_iter_no_change: The epochs that it may take.
         early_stopping: Whether to hold out rows, stop by their loss and return the best weights.
             ``fit(..., validation=)`` does the same with rows of your choice.
-        validation_fraction: The share of each class to hold out.
+        validation_fraction: The share of each class to hold out. If that is no row, the training
+            loss decides.
 
     Example:
         >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]

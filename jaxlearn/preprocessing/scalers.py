@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxlearn.core.blocks import heaviest_row
 from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key
 from jaxlearn.core.model import TransformerModel
@@ -77,7 +78,7 @@ class MinMaxScalerModel(ScalerModel):
 
 def _from_a_row(data: Data) -> tuple[Float[Array, " d"], Float[Array, "n d"]]:
     """One of the rows, and all less that one: statistics of those keep their digits."""
-    anchor = lax.stop_gradient(data.X[jnp.argmax(data.weight)])
+    anchor = heaviest_row(data.X, data.weight)
     return anchor, data.X - anchor[None]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlearn.core.host import count_lanes, threads
+from jaxlearn.core.host import lanes, threads
 from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import Call, Learner, explain
 from jaxlearn.core.module import require_count
@@ -41,7 +41,7 @@ def _run_batch(learners: Learner, *shared: Any, scoring: Any, labels: Any) -> di
 def _outcome(status: np.ndarray, scores: np.ndarray, call: Call) -> Outcome:
     try:
         if is_failure(status.max()):
-            explain(status.max(), call, stacklevel=1)
+            explain(status.max(), call)
     except ValueError as error:
         return str(error)
     return UNDEFINED_SCORE if np.isnan(scores).any() else (scores, not status.any())
@@ -65,9 +65,16 @@ def score_candidates(
         )
     require_count("batch_size", batch_size)
 
-    def run(batch: list[int]) -> dict[int, Outcome]:
+    batches = list(_batches(calls, batch_size))
+    inputs = lanes(
+        (folds, key, [(call.data, parts[form]) for form, call in by_form.items()]), len(batches)
+    )
+
+    def run(number: int, batch: list[int]) -> dict[int, Outcome]:
         call, learners = calls[batch[0]], [calls[place].learner for place in batch]
-        shared = (call.data, folds, parts[_form(call)], key)
+        folds, key, forms = inputs[number % len(inputs)]
+        data, parts = forms[list(by_form).index(_form(call))]
+        shared = data, folds, parts, key
         static = {"scoring": (("score", scoring),), "labels": call.schema.labels}
         try:
             if len(batch) == 1:
@@ -84,6 +91,6 @@ def score_candidates(
             place: _outcome(status[i], scores[i], calls[place]) for i, place in enumerate(batch)
         }
 
-    with threads(count_lanes(folds.rows)) as submit:
-        for pending in [submit(run, batch) for batch in _batches(calls, batch_size)]:
+    with threads(len(inputs)) as submit:
+        for pending in [submit(run, *own) for own in enumerate(batches)]:
             yield from pending.result().items()

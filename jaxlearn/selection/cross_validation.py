@@ -1,10 +1,8 @@
 """Fit on each fold's training rows, and score on the rest."""
 
-from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxlearn.compose.pipeline import last_step
@@ -12,12 +10,13 @@ from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import take
 from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.data import Data
-from jaxlearn.core.host import count_lanes, in_turns, joined
+from jaxlearn.core.host import in_turns, joined, lanes
 from jaxlearn.core.inputs import as_targets
 from jaxlearn.core.keys import Key, split_key, subkey
 from jaxlearn.core.labels import Labels, is_missing
 from jaxlearn.core.learner import Call, Learner, explain, fit_traced, goes_in_turns
 from jaxlearn.core.module import is_traced
+from jaxlearn.core.sharding import on_any_mesh
 from jaxlearn.core.status import first_failure, is_failure
 from jaxlearn.metrics.inputs import groups_of, rows_of
 from jaxlearn.selection.scoring import Scoring, as_scoring, score
@@ -115,11 +114,11 @@ def run_folds(
     )
 
 
-def _explain_folds(status: Any, call: Call, stacklevel: int) -> None:
+def _explain_folds(status: Any, call: Call) -> None:
     """Raise or warn for the gravest status among concrete folds."""
     status = np.asarray(status)
     try:
-        explain(status.max(), call, stacklevel + 1)
+        explain(status.max(), call)
     except ValueError as error:
         if (status == status.max()).all():
             raise
@@ -132,6 +131,7 @@ UNDEFINED_SCORE = (
 )
 
 
+@on_any_mesh
 def cross_validate(
     learner: Learner,
     X: Any,
@@ -185,16 +185,18 @@ def cross_validate(
     folds = make_folds(call.data, cv, stratify=stratify, groups=groups, repeats=repeats, key=key)
     schema, options = call.schema, (return_train_score, return_models)
     parts = None if return_models else compact(call, folds)  # Models number the rows of X.
-    job = partial(
-        run_folds, *call[:2], folds, parts, key, as_scoring(scoring), schema.labels, *options
-    )
+    inputs, scores = (*call[:2], folds, parts, key), as_scoring(scoring)
+
+    def job(learner: Learner, data: Data, folds: Folds, parts: Any, key: Key, only: Any) -> Any:
+        return run_folds(learner, data, folds, parts, key, scores, schema.labels, *options, only)
+
     if goes_in_turns(*call[:2], key, progress):
-        title = "cross_validate" if progress else None
-        result = joined(in_turns(job, len(folds.rows), count_lanes(jnp.zeros(())), title))
+        title, count = "cross_validate" if progress else None, len(folds.rows)
+        result = joined(in_turns(job, lanes(inputs, count), count, title))
     else:
-        result = job()
+        result = job(*inputs, None)
     if not is_traced(result):
-        _explain_folds(result["status"], call, stacklevel=2)
+        _explain_folds(result["status"], call)
         if any(np.isnan(own).any() for name, own in result.items() if name != "models"):
             raise ValueError(UNDEFINED_SCORE)
     if return_models:

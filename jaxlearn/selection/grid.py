@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
@@ -14,6 +13,8 @@ from jaxlearn.core.host import progress_bar
 from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import Call, Learner
 from jaxlearn.core.module import is_traced
+from jaxlearn.core.sharding import on_any_mesh
+from jaxlearn.core.status import warn
 from jaxlearn.selection.candidates import score_candidates
 from jaxlearn.selection.cross_validation import require_learner, scored_call
 from jaxlearn.selection.paths import UnknownSettingError, with_settings
@@ -109,6 +110,7 @@ def _summary(candidates: list[dict[str, Any]], failures: dict[int, str]) -> str:
     return f"{count}. The first is {candidates[first]}: {failures[first]}"
 
 
+@on_any_mesh
 def grid_search(
     learner: Learner,
     grid: Mapping[str, Any] | Sequence[Mapping[str, Any]],
@@ -173,7 +175,7 @@ def grid_search(
     if len(failures) == len(candidates):
         raise ValueError(_summary(candidates, failures))
     if failures:
-        warnings.warn(_summary(candidates, failures), FitFailedWarning, stacklevel=2)
+        warn(_summary(candidates, failures), FitFailedWarning)
     winner = int(np.nanargmax(scores.mean(axis=1)))
     best = with_settings(learner, candidates[winner])
     model = best.fit(X, y, sample_weight=sample_weight, key=key)

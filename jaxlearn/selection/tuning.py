@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,7 +26,8 @@ from jaxlearn.core.module import (
     static,
 )
 from jaxlearn.core.settings import require_valid_settings, settings_are_valid
-from jaxlearn.core.status import ConvergenceWarning, Status, flag, is_failure, worst
+from jaxlearn.core.sharding import on_any_mesh
+from jaxlearn.core.status import ConvergenceWarning, Status, flag, is_failure, warn, worst
 from jaxlearn.selection.criteria import CRITERIA, Criterion
 from jaxlearn.selection.cross_validation import require_learner
 from jaxlearn.selection.held_out import HeldOutLoss
@@ -151,6 +151,7 @@ def _search(
     return ends, len(ends) - 1 if ends[-1].distance < ends[winner].distance else winner
 
 
+@on_any_mesh
 def tune(
     learner: Learner,
     X: Any,
@@ -220,7 +221,7 @@ def tune(
     call = learner._call(X, y, sample_weight)
     require_valid_settings(learner)
     learner, data, fault = _resolve(cast_floats(learner, call.data.X.dtype), call.data)
-    explain(fault, call, stacklevel=2)
+    explain(fault, call)
     names = chosen_leaves(learner, [params] if isinstance(params, str) else params)
 
     own: Any = learner._call(X, y, sample_weight, call.schema).learner
@@ -245,7 +246,7 @@ def tune(
     end = ends[winner]
     if end.status == Status.MAX_ITER:
         message = f"tune reached max_iter={max_iter} before its loss settled."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     if is_failure(end.status):
         learner.fit(X, y, sample_weight=sample_weight, key=key)  # It names the cause best.
         cause = Status(int(end.status)).message

@@ -1,5 +1,6 @@
 """Passes over the rows of a kernel's basis, which is computed in blocks and never stored."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from jaxlearn.core.blocks import fold_blocks, map_blocks, pad_rows, round_up, ta
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.float64 import Wide, in_float64
 from jaxlearn.core.module import Module
+from jaxlearn.core.sharding import mesh_of, on_each_device
 from jaxlearn.core.tight_loops import window
 from jaxlearn.kernels.base import Kernel
 
@@ -33,7 +35,7 @@ class Basis(Module):
     @classmethod
     def of(cls, kernel: Kernel, X: Float[Array, "n d"]) -> "Basis":
         """Prepare `X` for a kernel whose settings are resolved."""
-        sample = lax.stop_gradient(kernel.basis(X[:: -(-len(X) // 256)]))
+        sample = lax.stop_gradient(kernel.basis(take(X, jnp.arange(0, len(X), -(-len(X) // 256)))))
         return cls(kernel, X, kernel.basis_metric(X), jnp.sqrt(jnp.mean(sample**2, axis=0)))
 
     @property
@@ -44,13 +46,33 @@ class Basis(Module):
     def _height(self, rows: Array) -> int:
         return min(len(rows), max(_BLOCK_ELEMENTS // self.size, 128))
 
+    def _by_device(self, function: Callable[..., Array], shared: Any, beside: Any = None) -> Array:
+        """``function(basis, rows, shared, beside)`` for each device's own rows, all of them."""
+
+        def local(whole: tuple, own: tuple) -> Array:
+            rows = lax.iota(jnp.int32, len(own[0]))
+            return function(whole[0].replace(X=own[0]), rows, whole[1], own[1])
+
+        mesh = mesh_of(self.X)
+        size = round_up(len(self.X), mesh.size)
+        parts = pad_rows(self.X, size, "edge"), pad_rows(beside, size)
+        return on_each_device(mesh, local, (self.replace(X=None), shared), parts)
+
     def scores(self, rows: Int[Array, " r"], count: Int[Array, ""], weights: Array) -> Array:
         """The function with these `weights` on the first `count` of `rows`, and then 0."""
 
         def block(own: Array) -> Array:
             return jnp.sum(self.kernel.basis(take(self.X, own)) * weights[None], axis=1)
 
-        values = map_blocks(block, rows, self._height(rows), count)
+        if mesh_of(self.X):
+            values = take(
+                self._by_device(
+                    lambda own, rows, weights, _: own.scores(rows, rows[-1] + 1, weights), weights
+                ),
+                rows,
+            )
+        else:
+            values = map_blocks(block, rows, self._height(rows), count)
         return jnp.where(jnp.arange(len(rows)) < count, values, 0)
 
     def total(self, rows: Int[Array, " r"], count: Int[Array, ""], coef: Array) -> Array:
@@ -67,6 +89,16 @@ class Basis(Module):
             kept = joined - total
             return (joined, lost + ((total - (joined - kept)) + (part - kept))), None
 
+        if mesh_of(self.X):
+            by_row = jnp.zeros(len(self.X), coef.dtype).at[rows].add(coef, mode="clip")
+            return jnp.sum(
+                self._by_device(
+                    lambda own, rows, _, coef: own.total(rows, rows[-1] + 1, coef)[None],
+                    None,
+                    by_row,
+                ),
+                0,
+            )
         height, zero = self._height(rows), jnp.zeros(self.size + 1, coef.dtype)
         blocks = pad_rows((rows, coef), round_up(len(rows), height))
         return jnp.add(*fold_blocks(add, (zero, zero), blocks, height, count)[0])

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.blocks import round_up, take
 from jaxlearn.core.masks import count_true, selected_first, unpermute
+from jaxlearn.core.sharding import mesh_of
 from jaxlearn.core.tight_loops import window
 from jaxlearn.solvers.plan import Plan
 from jaxlearn.solvers.problem import Box, Gram, Problem, extremes, slopes
@@ -38,18 +39,24 @@ def apply_change(
     sources, change = take((sources, change), order)
     height, width = plan.tile_rows, plan.tile_columns
 
+    def product(part: Array, own: Array | None) -> Array:
+        columns, coef = (window(array, part * width, width) for array in (sources, change))
+        return gram.on_all_rows(columns, coef) if own is None else gram.block(own, columns, coef)
+
+    def subtracted(values: Array, own: Array | None) -> Array:
+        return lax.fori_loop(
+            0, -(-n_moved // width), lambda part, now: now - product(part, own), values
+        )
+
     def update_tile(tile: Array, residual: Array) -> Array:
-        own = window(rows, tile * height, height)
-
-        def subtract(part: Array, values: Array) -> Array:
-            columns, coef = (window(array, part * width, width) for array in (sources, change))
-            return values - gram.block(own, columns, coef)
-
-        values = window(residual, tile * height, height)
-        values = lax.fori_loop(0, -(-n_moved // width), subtract, values)
+        values = subtracted(*(window(own, tile * height, height) for own in (residual, rows)))
         return lax.dynamic_update_slice_in_dim(residual, values, tile * height, 0)
 
     first, last = (-(-jnp.int32(end) // height) for end in span)
+    if mesh_of(gram.left):  # Each device takes all its own rows, wanted or not.
+        tiles = lax.iota(jnp.int32, len(rows)) // height
+        moves = take(subtracted(jnp.zeros_like(gram.diagonal), None), rows)
+        return residual + jnp.where((tiles >= first) & (tiles < last), moves, 0)
     return lax.fori_loop(first, last, update_tile, residual)
 
 

@@ -18,6 +18,7 @@ from jaxlearn.core.keys import Key, subkey
 from jaxlearn.core.masks import list_true
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.settings import combine, partition
+from jaxlearn.core.sharding import split
 from jaxlearn.core.status import Info, Status, flag, worst
 from jaxlearn.core.tight_loops import window
 from jaxlearn.solvers.descent import Attempt, Descent, Progress
@@ -153,7 +154,9 @@ class Epochs(Descent):
 
         def step(number: Array, now: tuple) -> tuple:
             filled = jnp.minimum(size, count - number * size)
-            X, y, weight = take((own.X, own.y, own.weight), window(rows, number * size, size))
+            X, y, weight = split(
+                take((own.X, own.y, own.weight), window(rows, number * size, size))
+            )
             weight *= lax.iota(jnp.int32, size) < filled
             moved, loss = self._learn(now[0], (X, y, weight, mean * filled, subkey(key, number)))
             share = 1 / (number + 1).astype(mean.dtype)

@@ -14,13 +14,15 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxlearn.core.batching import in_any_member
-from jaxlearn.core.blocks import Block, sweep, take
-from jaxlearn.core.distances import matmul
+from jaxlearn.core.blocks import Block, heaviest_row, map_blocks, sweep, take
+from jaxlearn.core.distances import matmul, with_ones
 from jaxlearn.core.driver import WORK_PER_STEP, Iterate, repeat, running
 from jaxlearn.core.masks import count_true, list_true
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.nearest import Codebook, block_size
+from jaxlearn.core.sharding import mesh_of
 from jaxlearn.core.status import Status, flag
+from jaxlearn.core.sums import sum_blocks
 from jaxlearn.core.tight_loops import with_window
 from jaxlearn.solvers.points import Points
 
@@ -164,7 +166,7 @@ class Lloyd(Module):
             def refill(state: tuple[Partition, Array, Array]) -> tuple[Partition, Array, Array]:
                 now, costs, empty = state
                 place, target = jnp.argmax(costs), jnp.argmax(empty)
-                row, source = points.rows[place], now.labels[place]
+                row, source = heaviest_row(points.rows, costs), now.labels[place]
                 same = jnp.all(points.rows == row[None], axis=1) & (points.pull > 0)
                 sizes = jnp.stack([jnp.sum(points.pull * same), jnp.sum(same, dtype=row.dtype)])
                 lost = jnp.concatenate([sizes[0] * (row - now.means[source]), sizes])
@@ -202,11 +204,26 @@ class Lloyd(Module):
         expiry, doubtful = sweep(measure, start, stale, size, jnp.where(anew, 0, n_stale))
         return expiry, _Doubts(stale, *list_true(doubtful & (jnp.arange(n) < n_stale), n_stale))
 
+    def _assign_all(self, now: Partition, codebook: Codebook) -> tuple[Partition, Array]:
+        """For sharded rows, where a list of the doubtful ones would move them between devices."""
+        points, size = self.points, block_size(*now.means.shape)
+
+        def add(means: Array, own: tuple[Array, Array], weight: Array) -> Array:
+            moved = with_ones(own[0] - take(means, own[1])) * weight[:, None]
+            return jax.ops.segment_sum(jnp.column_stack([moved, weight > 0]), own[1], len(means))
+
+        labels = map_blocks(codebook.nearest, points.rows, size)
+        sums = sum_blocks(add, now.means, (points.rows, labels), points.pull, size)
+        n_moved = count_true((labels != now.labels) & (points.pull > 0))
+        return now._replace(labels=labels, sums=sums), n_moved
+
     def _assign(
         self, now: Partition, codebook: Codebook, anew: Bool[Array, ""]
     ) -> tuple[Partition, Array]:
         """Give every row to its nearest centre, and count those that move."""
         points, n, k = self.points, len(now.labels), len(now.means)
+        if mesh_of(points.rows):
+            return self._assign_all(now, codebook)
         expiry, doubts = self._review(now, codebook, anew)
         clusters = jnp.arange(k, dtype=jnp.int32)[:, None]
 

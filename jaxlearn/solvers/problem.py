@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxlearn.core.blocks import take
+from jaxlearn.core.blocks import map_blocks, take
 from jaxlearn.core.masks import all_true
 from jaxlearn.core.module import Module, static
 from jaxlearn.kernels.base import Embedded, Kernel, on_block
@@ -32,6 +32,13 @@ class Gram(Module):
         """The entries at `rows` and `columns`, or their product with `coef`."""
         return on_block(
             self.kernel, lambda: (take(self.left, rows), take(self.right, columns)), coef
+        )
+
+    def on_all_rows(self, columns: Int[Array, " c"], coef: Array) -> Array:
+        """The product of those `columns` with `coef`, in the order of the rows."""
+        right = take(self.right, columns)
+        return map_blocks(
+            lambda own: on_block(self.kernel, lambda: (own, right), coef), self.left, 2048
         )
 
 

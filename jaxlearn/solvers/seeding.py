@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxlearn.core.blocks import Block, sweep, take
+from jaxlearn.core.blocks import Block, map_blocks, sweep, take
+from jaxlearn.core.sharding import mesh_of
 from jaxlearn.core.tight_loops import entry, window, with_entry, with_window
 
 # ``costs(seeds, rows, least)`` has a row for each seed, given by its number. Where a cost is above
@@ -64,12 +65,18 @@ def spread_rows(
     def measure(now: _Progress) -> _Progress:
         seeds = window(now.seeds, now.measured, _SEEDS_PER_PASS)
 
+        def lowered(rows: Any, least: Array) -> Array:
+            return jnp.minimum(least, jnp.min(costs(seeds, rows, least), axis=0))
+
         def lower(least: Array, block: Block) -> Array:
             own = window(least, block.start, len(block.new))
-            own = jnp.minimum(own, jnp.min(costs(seeds, block.rows, own), axis=0))
-            return with_window(least, block.start, own)
+            return with_window(least, block.start, lowered(block.rows, own))
 
-        least = sweep(lower, now.least, rows, min(8192, max(256, _BLOCK_ELEMENTS // width)))
+        size = min(8192, max(256, _BLOCK_ELEMENTS // width))
+        if mesh_of(rows):
+            least = map_blocks(lambda own: lowered(*own), (rows, now.least), size)
+        else:
+            least = sweep(lower, now.least, rows, size)
         measured = jnp.minimum(now.measured + _SEEDS_PER_PASS, now.found)
         return now._replace(measured=measured, least=least)
 

@@ -12,6 +12,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key, require_key, subkey
 from jaxlearn.core.learner import present
 from jaxlearn.core.module import NON_NEGATIVE, Keyword, Setting, require_count, setting, static
+from jaxlearn.core.sharding import on_any_mesh
 from jaxlearn.core.status import Info, Status, flag, is_failure
 from jaxlearn.solvers.bootstrap import row_sizes
 from jaxlearn.trees.building import Builder
@@ -38,6 +39,7 @@ class _DecisionTree(TreeLearner[Grown]):
     def __check_init__(self) -> None:
         require_count("cv", self.cv, 2)
 
+    @on_any_mesh
     def fit(
         self,
         X: Any,

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.blocks import bucket
 from jaxlearn.core.data import Data
-from jaxlearn.core.host import count_lanes, in_turns
+from jaxlearn.core.host import in_turns, lanes
 from jaxlearn.core.keys import Key, require_key
 from jaxlearn.core.learner import fit_traced, stamp
 from jaxlearn.core.module import count_or_share, frozen, is_traced, static
@@ -105,12 +105,14 @@ class _Forest(Resampler[Grown], TreeLearner[Grown]):
         if is_traced(builder, key):
             return fit_traced(self, data, key)
 
-        def grow(number: Any) -> Tree:
-            tree = _tree(self, builder, key, number)
+        def grow(learner: Any, builder: Builder, key: Array, number: Any) -> Tree:
+            tree = _tree(learner, builder, key, number)
             return jax.tree.map(np.array, tree.cut_to(int(tree.node_count)))
 
         title = type(self).__name__ if progress else None
-        trees = in_turns(grow, self.n_estimators, count_lanes(model.info.status), title)
+        trees = in_turns(
+            grow, lanes((self, builder, key), self.n_estimators), self.n_estimators, title
+        )
         return self._end(model.replace(nodes=jax.device_put(_stacked(trees))), builder.data, key)
 
 

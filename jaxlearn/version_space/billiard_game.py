@@ -105,7 +105,7 @@ def advance(max_iter: int | None, space: Space, root: Root, now: Iterate, until:
         velocities = inner_products(draws[:, 1:], root.matrix) * live[None]
         times = jnp.pi / 2 + jnp.tanh(draws[:, 0]) * jnp.pi / 4
         own = (game.balls, velocities.reshape(n_balls, -1, m), times.reshape(n_balls, -1))
-        balls, flown = vmap_runs(fly_ball, (normals, live), own)
+        balls, flown = vmap_runs(fly_ball, (normals, live), own, among_devices=True)
         game = game._replace(
             balls=balls,
             flown=game.flown + jnp.mean(flown),

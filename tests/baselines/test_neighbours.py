@@ -43,3 +43,8 @@ def test_several_targets_exact_matches_and_precomputed_distances():
     assert_close(model.predict(cdist(col(0, 2), X)), [[2, 0], [5, 0.5]], 1e-6)
     with pytest.raises(ValueError, match="fewer rows than n_neighbors"):
         learner.fit(X, y, sample_weight=[0, 0, 1, 1])
+
+
+def test_votes_that_are_infinite_or_all_zero():
+    learner = jl.KNeighborsRegressor(2, weights=lambda distances: (distances < 5) / distances)
+    assert_close(learner.fit(col(0, 1), [2, 4]).predict(col(0, 100)), [2, 3])

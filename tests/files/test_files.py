@@ -75,7 +75,7 @@ def test_own_classes_and_functions_need_registering(path):
             return self.bend(self.factor * x)
 
     kernel = jl.kernels.FeatureMap(Scaled(jnp.arange(2.0), bend := lambda x: x**3))
-    with pytest.raises(TypeError, match=r"Scaled cannot be saved until .*register"):
+    with pytest.raises(TypeError, match=r"Scaled cannot be saved.*register"):
         jl.save(path, kernel)
     jl.register(Scaled)
     with pytest.raises(TypeError, match="lambda"):
@@ -133,3 +133,12 @@ def test_every_truncation_and_damaged_byte_is_refused(path):
     safetensors.numpy.save_file({"weight": np.ones(2)}, path)
     with pytest.raises(ValueError, match="did not write it"):
         jl.load(path)
+
+
+def test_pooling_text_types_and_byte_orders_come_back(path):
+    labels = np.array(["a", "b"], np.dtypes.StringDType())
+    saved = jl.NetworkClassifier(eqx.nn.MaxPool2d(2)), jl.GaussianNB().fit([[0], [1]], labels)
+    learner, model, array = again([*saved, np.arange(3, dtype=">f4")], path)
+    assert learner.network.join() == eqx.nn.MaxPool2d(2)
+    np.testing.assert_array_equal(model.predict([[0], [1]]), labels, strict=True)
+    assert_close(array, [0, 1, 2])

@@ -151,3 +151,5 @@ def test_inputs_and_targets_keep_their_shapes_and_dropout_is_for_training():
         learner.fit(images, np.zeros(30), key=KEY)
     with pytest.raises(ValueError, match="rows of shape"):
         model.predict(images.reshape(30, 4, 4, 2))
+    with pytest.raises(ValueError, match="rows of shape"):
+        learner.fit(images, images, key=KEY, validation=(images.reshape(30, 4, 4, 2), images))
