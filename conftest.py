@@ -12,6 +12,8 @@ import pytest
 from hypothesis import settings
 from jaxtyping import install_import_hook
 
+from tests.slow import is_slow
+
 # Shapes are checked in the plain functions on arrays. Classes also hold batches and host arrays.
 CHECKED = {
     "core": ("blocks", "distances", "masks", "moments", "tight_loops"),
@@ -23,12 +25,6 @@ CHECKED = {
 OPTIMISED = (
     "tests/kernels", "tests/solvers", "tests/svm", "test_billiard", "test_gradients.py",
     "test_heart", "float32", "binary_score", "distances_are_scipys",
-)  # fmt: skip
-# The longest tests outside the contract, left out so that CI ends in time. `-m slow` runs them.
-SLOW = (
-    "100_splits", "lowers_it[billiard]", "tolerance_on_real_rows", "gradients_through_nystroem",
-    "chooses_the_number_of_components",
-    *(f"objective_agree[{name}]" for name in ("letter", "fashion", "adult", "magic", "shuttle")),
 )  # fmt: skip
 with install_import_hook(
     [f"jaxlearn.{folder}.{name}" for folder, names in CHECKED.items() for name in names],
@@ -51,7 +47,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if any(word in item.nodeid for word in SLOW):
+        if is_slow(item.nodeid):
             item.add_marker("slow")
 
 

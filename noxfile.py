@@ -18,12 +18,18 @@ def tests(session: nox.Session) -> None:
 @nox.parametrize("floats", ["float32", "float64"], ids=["float32", "float64"])
 @nox.parametrize("jax", ["jax==0.10.2", "jax"], ids=["oldest", "newest"])
 def matrix(session: nox.Session, jax: str, floats: str) -> None:
-    """The tests on a CPU. With float64 the examples, which print float32, are left out."""
+    """All the tests on a CPU. With float64 the examples, which print float32, are left out."""
     session.install("--upgrade", jax, "-e", ".[test]")
     session.run("python", "-c", "import jax, sys; print('JAX', jax.__version__, sys.version)")
     wide = floats == "float64"
     environment = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": str(wide)}
-    session.run("python", "-m", "pytest", *(session.posargs or ["tests"] * wide), env=environment)
+    session.run(
+        "python",
+        "-m",
+        "pytest",
+        *(session.posargs or ["-m", "", *["tests"] * wide]),
+        env=environment,
+    )
 
 
 def _on_accelerator(session: nox.Session, extra: str, backend: str, workers: int) -> None:

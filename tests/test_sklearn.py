@@ -29,7 +29,7 @@ SMALL = {
     **{name: {"shape": (1, 3)} for name in ("SOM", "SoftSOM")},
     **{name: {"n_estimators": 10} for name in LEARNERS if "Forest" in name},
 }
-QUICK = ("GaussianNB", "KNeighborsRegressor", "StandardScaler", "FuzzyART")
+QUICK = ("GaussianNB", "KNeighborsRegressor", "StandardScaler")
 
 
 def for_checks(name):

@@ -39,7 +39,9 @@ def lanes(inputs: PyTree, most: int) -> list[PyTree]:
     if devices := _DEVICES.get():
         return [jax.device_put(inputs, device) for device in devices[:most]]
     arrays = [leaf for leaf in jax.tree.leaves(inputs) if isinstance(leaf, jax.Array)]
-    used = {device for own in arrays or [jnp.zeros(())] for device in own.sharding.device_set}
+    used: set[Any] = {
+        device for own in arrays or [jnp.zeros(())] for device in own.sharding.device_set
+    }
     if len(used) > 1 or used.pop().platform != "cpu":
         return [inputs]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

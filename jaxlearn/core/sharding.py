@@ -36,7 +36,7 @@ def on_each_device(
     mesh: Any, function: Callable[[Any, Any], Any], shared: PyTree, rows: PyTree, axis: int = 0
 ) -> Any:
     """``function(shared, rows)`` for each device's part of `rows`, joined along that `axis`."""
-    specs = {
+    specs: dict[str, Any] = {
         "in_specs": (PartitionSpec(), PartitionSpec(mesh.axis_names)),
         "out_specs": PartitionSpec(*[None] * axis, mesh.axis_names),
     }

@@ -33,7 +33,9 @@ def sum_blocks(
     if mesh := mesh_of((rows, weight)):
 
         def part(shared: PyTree, own: tuple) -> Sums:
-            return jax.tree.map(lambda leaf: leaf[None], sum_blocks(function, shared, *own, limit))
+            return jax.tree.map(
+                lambda leaf: leaf[None], sum_blocks(function, shared, own[0], own[1], limit)
+            )
 
         padded = (
             pad_rows(rows, round_up(n, mesh.size), "edge"),

@@ -95,7 +95,7 @@ def register(thing: Thing, name: str | None = None) -> Thing:
     if name is None and not isinstance(thing, type) and "<" in getattr(thing, "__qualname__", "<"):
         # Closures from one factory, such as optax's schedules, share a name.
         raise ValueError(f"{thing!r} has no name of its own. Call register(it, name).")
-    _users[f"user.{name or thing.__name__}"] = thing
+    _users[f"user.{name or getattr(thing, '__name__', '')}"] = thing
     return thing
 
 

@@ -17,7 +17,10 @@ HERE = Path(__file__).parent
 ON_CPU = {**os.environ, "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(HERE.parents[1])}
 
 
-@pytest.mark.parametrize("chosen", ["stay_apart", "not stay_apart"])
+FIRST = "KMeans or GaussianMixture or MLP or either_kind or own_rows or keep_the_order or folds"
+
+
+@pytest.mark.parametrize("chosen", [FIRST, f"not ({FIRST})"], ids=["first", "rest"])
 def test_on_eight_simulated_devices(chosen):
     command = [sys.executable, "-m", "pytest", "-q", "-n0", HERE / "on_eight.py", "-k", chosen]
     subprocess.run(command, env=ON_CPU | {"JAX_NUM_CPU_DEVICES": "8"}, check=True, timeout=900)
