@@ -17,6 +17,7 @@ from jaxlearn.core.model import RegressorModel
 from jaxlearn.core.transformer import Transformer
 from jaxlearn.trees.learner import TreeLearner
 from tests.support import (
+    assert_close,
     problem,
 )
 
@@ -272,3 +273,21 @@ def fit_and_gradient(subject):
         return jnp.sum(subject.scores(fit(learner, X, y, weight), X))
 
     return jax.value_and_grad(total, (0, 1, 3))
+
+
+def check_bad_member(subject, status, position, value):
+    good = [scaled(subject.learner, 1.0), subject.X, subject.y, subject.ones, KEY]
+    bad = [*good[:position], value, *good[position + 1 :]]
+    models = fit_batch(*stack([good, bad, good]))
+    assert models.info.status.tolist() == [0, jl.Status[status], 0]
+    assert models.info.converged.tolist() == [True, False, True]
+    scores = np.asarray(subject.scores(models))
+    assert np.isnan(scores[1]).all()
+    assert_close(scores[2], subject.scores(subject.plain()), AGREEMENT)
+    if subject.clusters:
+        assert (models.labels[1] == -1).all()
+        assert (models.predict(subject.X_new)[1] == -1).all()
+    if subject.classifies:
+        assert (models.predict_index(subject.X_new)[1] == -1).all()
+        for predict in (models.predict, jax.jit(models.predict)):
+            assert not np.isin(predict(subject.X_new)[1], models.classes).any()

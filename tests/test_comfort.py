@@ -53,3 +53,9 @@ def test_columns_named_by_numbers_are_matched_and_pandas_gaps_are_gaps():
     assert_close(
         jl.Pipeline(jl.SimpleImputer(), jl.OneHotEncoder()).fit_transform(table), np.ones((2, 2))
     )
+
+
+def test_progress_is_ignored_under_a_trace_of_constants():
+    (X, y), learner = problem(), jl.BaggingClassifier(jl.GaussianNB(), n_estimators=3)
+    traced = jax.jit(lambda: learner.fit(X, y, key=KEY, progress=True))()
+    assert_close(traced.predict_proba(X), learner.fit(X, y, key=KEY).predict_proba(X), 1e-6)

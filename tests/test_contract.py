@@ -37,6 +37,7 @@ from tests.subjects import (
     N,
     Subject,
     build,
+    check_bad_member,
     differentiable_problem,
     fit,
     fit_and_gradient,
@@ -324,24 +325,6 @@ def test_08_a_bad_member_is_flagged_and_spares_the_others(subject):
         faults["BAD_SETTING"] = (0, scaled(subject.learner, np.nan if subject.transforms else -1.0))
     for status, (position, value) in faults.items():
         check_bad_member(subject, status, position, value)
-
-
-def check_bad_member(subject, status, position, value):
-    good = [scaled(subject.learner, 1.0), subject.X, subject.y, subject.ones, KEY]
-    bad = [*good[:position], value, *good[position + 1 :]]
-    models = fit_batch(*stack([good, bad, good]))
-    assert models.info.status.tolist() == [0, jl.Status[status], 0]
-    assert models.info.converged.tolist() == [True, False, True]
-    scores = np.asarray(subject.scores(models))
-    assert np.isnan(scores[1]).all()
-    assert_close(scores[2], subject.scores(subject.plain()), AGREEMENT)
-    if subject.clusters:
-        assert (models.labels[1] == -1).all()
-        assert (models.predict(subject.X_new)[1] == -1).all()
-    if subject.classifies:
-        assert (models.predict_index(subject.X_new)[1] == -1).all()
-        for predict in (models.predict, jax.jit(models.predict)):
-            assert not np.isin(predict(subject.X_new)[1], models.classes).any()
 
 
 @only(lambda name, _: (name, 9) not in EXCEPTIONS)

@@ -10,12 +10,13 @@ from jaxtyping import Array, Bool, Float
 from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
-from jaxlearn.core.learner import ANY_ROWS, Classifier, Fitted
+from jaxlearn.core.learner import Fitted
 from jaxlearn.core.masks import any_true
 from jaxlearn.core.model import LogitsModel
 from jaxlearn.core.module import frozen
 from jaxlearn.core.status import Info, Status, flag, worst
 from jaxlearn.core.sums import sum_blocks
+from jaxlearn.core.supervised import ANY_ROWS, Classifier
 
 _BLOCK_ELEMENTS = 1 << 17
 _NEVER = -1e30

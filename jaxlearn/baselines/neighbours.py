@@ -14,11 +14,11 @@ from jaxlearn.core.blocks import map_blocks, take
 from jaxlearn.core.data import Data
 from jaxlearn.core.dissimilarity import Metric
 from jaxlearn.core.keys import Key
-from jaxlearn.core.learner import ANY_ROWS, Classifier, Regressor
 from jaxlearn.core.metric_learner import MetricLearner
 from jaxlearn.core.model import Model, RegressorModel, SharesModel
 from jaxlearn.core.module import frozen, require_choice, require_count, static
 from jaxlearn.core.status import Info, Status, flag
+from jaxlearn.core.supervised import ANY_ROWS, Classifier, Regressor
 from jaxlearn.solvers.bootstrap import row_sizes
 
 

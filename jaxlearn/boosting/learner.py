@@ -18,7 +18,6 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Iterate, Runs, as_only_run
 from jaxlearn.core.early_stopping import EarlyStopper, hold_out
 from jaxlearn.core.keys import Key
-from jaxlearn.core.learner import ANY_ROWS, Classifier, Regressor
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     POSITIVE,
@@ -31,6 +30,7 @@ from jaxlearn.core.module import (
 )
 from jaxlearn.core.sharding import mesh_of
 from jaxlearn.core.status import Status, flag, worst
+from jaxlearn.core.supervised import ANY_ROWS, Classifier, Regressor
 from jaxlearn.core.table_learner import TableLearner
 from jaxlearn.solvers.bootstrap import row_sizes
 

@@ -15,8 +15,9 @@ from jaxlearn.compose.wrapper import Wrapper, require_classifier
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.host import in_turns, joined
+from jaxlearn.core.in_parts import LongLearner, admit, goes_in_turns
 from jaxlearn.core.keys import Key, subkey
-from jaxlearn.core.learner import LongLearner, admit, fit_traced, goes_in_turns, stamp
+from jaxlearn.core.learner import fit_traced, stamp
 from jaxlearn.core.model import SharesModel
 from jaxlearn.core.module import POSITIVE, Setting, frozen, require_count, setting, static
 from jaxlearn.core.status import Info, Status, flag, is_failure, worst

@@ -17,17 +17,9 @@ from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import blank_result
 from jaxlearn.core.data import Data
 from jaxlearn.core.host import in_turns, joined, lanes
+from jaxlearn.core.in_parts import admit, goes_in_turns
 from jaxlearn.core.keys import Key, require_key
-from jaxlearn.core.learner import (
-    Call,
-    Fitted,
-    Learner,
-    Schema,
-    admit,
-    fit_traced,
-    goes_in_turns,
-    stamp,
-)
+from jaxlearn.core.learner import Call, Fitted, Learner, Schema, fit_traced, stamp
 from jaxlearn.core.model import Model, RegressorModel, SharesModel
 from jaxlearn.core.module import static
 from jaxlearn.core.status import is_failure

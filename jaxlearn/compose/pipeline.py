@@ -15,14 +15,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.inputs import Names
 from jaxlearn.core.keys import Key, subkey
 from jaxlearn.core.labels import Labels
-from jaxlearn.core.learner import (
-    Call,
-    Learner,
-    Schema,
-    fit_traced,
-    run,
-    stamp,
-)
+from jaxlearn.core.learner import Call, Learner, Schema, fit_traced, run, stamp
 from jaxlearn.core.model import Model
 from jaxlearn.core.sharding import on_any_mesh
 from jaxlearn.core.status import first_failure, is_failure

@@ -10,9 +10,10 @@ from jaxlearn.core.categories import Coding
 from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key
 from jaxlearn.core.labels import Labels
-from jaxlearn.core.learner import Classifier, Fitted, Learner
+from jaxlearn.core.learner import Fitted, Learner
 from jaxlearn.core.module import Keyword
 from jaxlearn.core.status import Info, worst
+from jaxlearn.core.supervised import Classifier
 
 
 def require_classifier(learner: Any) -> Any:

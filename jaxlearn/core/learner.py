@@ -1,47 +1,35 @@
-"""The base classes of learners: from the user's arguments to a compiled fit, and back."""
+"""The base class of learners: from the user's arguments to a compiled fit, and back."""
 
 import abc
 import dataclasses
-from collections.abc import Mapping
-from dataclasses import KW_ONLY
 from typing import Any, Generic, NamedTuple, NoReturn, Self, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
 from jaxlearn.core.categories import Coding
 from jaxlearn.core.data import Data, screen
-from jaxlearn.core.host import is_spreading
 from jaxlearn.core.inputs import (
     Names,
     as_matrix,
-    as_targets,
     as_weights,
     column_names,
     require_finite,
 )
 from jaxlearn.core.keys import Key
-from jaxlearn.core.labels import Labels, as_classes, encode_labels
+from jaxlearn.core.labels import Labels
 from jaxlearn.core.model import ClassifierModel, Model
 from jaxlearn.core.module import (
-    NON_NEGATIVE,
-    Keyword,
     Module,
-    Setting,
     cast_floats,
     is_traced,
-    setting,
-    static,
 )
 from jaxlearn.core.settings import require_valid_settings, settings_are_valid
-from jaxlearn.core.sharding import is_remote, mesh_of, on_any_mesh
+from jaxlearn.core.sharding import is_remote, on_any_mesh
 from jaxlearn.core.status import Status, flag, is_failure, report, worst
 
 Fitted = TypeVar("Fitted", bound=Model)
-# The `_few_rows` of a classifier that sizes no array by a pair of classes.
-ANY_ROWS = 1 << 62
 
 
 @dataclasses.dataclass(frozen=True)
@@ -218,21 +206,6 @@ def fit_traced(learner: Learner[Fitted], data: Data, key: Key) -> Fitted:
     return stamp(learner._fit(data, key, fault), learner, fault, data.X.shape[1])
 
 
-@jax.jit
-def admit(learner: Learner, data: Data, key: Key) -> tuple[Any, Data, Int[Array, ""]]:
-    """The resolved learner, the screened data, and the status of both."""
-    return learner._admit(data, key)
-
-
-def goes_in_turns(learner: Learner, data: Data, key: Key, progress: bool) -> bool:
-    """Whether a fit of many parts is a plain call that is watched, or too long for one program."""
-    return (
-        not is_traced(learner, data, key, jnp.zeros(()))
-        and not mesh_of(data)
-        and (progress or is_spreading() or data.X.size > 20_000)
-    )
-
-
 def stamp(model: Fitted, learner: Learner, fault: Int[Array, ""], n_features: int) -> Fitted:
     """Record in `model` the status and the form of its input."""
     info = model.info.replace(status=worst(model.info.status, fault))
@@ -288,104 +261,3 @@ def present(model: Fitted, call: Call) -> Fitted:
         return model
     explain(model.info.status, call)
     return model if is_remote(model) else model._trimmed()
-
-
-class LongLearner(Learner[Fitted]):
-    """A learner of many members, whose plain fit goes one member at a time."""
-
-    @on_any_mesh
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        sample_weight: Any = None,
-        key: Key = None,
-        progress: bool = False,
-    ) -> Fitted:
-        """As any ``fit``. With `progress`, a plain call shows a bar, which needs tqdm."""
-        return run(self._call(X, y, sample_weight), key, None, progress)
-
-
-class Regressor(Learner[Fitted]):
-    """A learner of real targets: one for each row, unless it `_takes_many_targets`."""
-
-    @property
-    def _regresses(self) -> bool:
-        return True
-
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
-        targets = as_targets(y, X, columns=self._takes_many_targets)
-        return Call(self, Data(X, targets, weight), known)
-
-
-class Classifier(Learner[Fitted]):
-    """A learner of labels.
-
-    Attributes:
-        classes: The labels in order, or a count that means 0…k-1. Needed when y is traced.
-        class_weight: Factors for the rows' weights: a dict by label, one number for each class,
-            or "balanced" to give every class the same total.
-    """
-
-    _: KW_ONLY
-    classes: Any = static(default=None, converter=as_classes)
-    class_weight: Setting = setting(
-        None,
-        NON_NEGATIVE,
-        trainable=False,
-        scalar=False,
-        by_label=True,
-        keywords={"balanced": "balanced"},
-    )
-
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
-        index, labels = encode_labels(y, len(X), known.labels or self._declared_classes())
-        data = Data.labelled(X, index, weight, len(labels.values), self._few_rows)
-        data = data.replace(pair_size=known.pair_size or data.pair_size)
-        schema = dataclasses.replace(known, labels=labels, pair_size=data.pair_size)
-        return Call(self._on_indices(labels), data, schema)
-
-    @property
-    def _classifies(self) -> bool:
-        return True
-
-    @property
-    def _few_rows(self) -> int:
-        """Up to this many rows, padding each pair of classes to all of them costs little."""
-        return 1024
-
-    def _declared_classes(self) -> tuple[Any, ...] | None:
-        return self.classes
-
-    def _on_indices(self, labels: Labels) -> Self:
-        """A copy that speaks of classes by position, so that one program serves any labels."""
-        weights = self.class_weight
-        if isinstance(weights, Mapping):
-            if unknown := [label for label in weights if label not in labels.values]:
-                raise ValueError(f"class_weight names {unknown}, which are not classes of y.")
-            weights = [weights.get(label, 1.0) for label in labels.values]
-        elif not isinstance(weights, Keyword | None) and np.shape(weights) != (len(labels.values),):
-            raise ValueError(
-                f"class_weight has shape {np.shape(weights)}, but there are "
-                f"{len(labels.values)} classes."
-            )
-        unchanged = self.classes is None and weights is self.class_weight
-        return self if unchanged else self.replace(classes=None, class_weight=weights)
-
-    def _weigh(self, data: Data) -> Data:
-        factors = self.class_weight
-        if factors is None:
-            return data
-        if isinstance(factors, Keyword):
-            totals = data.class_totals
-            factors = jnp.sum(totals) / (jnp.sum(totals > 0) * jnp.where(totals > 0, totals, 1))
-        return data.replace(weight=data.weight * factors[data.y])
-
-    def _admit(self, data: Data, key: Key) -> tuple[Self, Data, Int[Array, ""]]:
-        learner, data, fault = super()._admit(data, key)
-        if self.class_weight is None:
-            return learner, data, fault
-        data = self._weigh(data)
-        alone = flag(Status.ONE_CLASS, jnp.sum(data.class_totals > 0) < 2)
-        return learner, data, worst(fault, alone)

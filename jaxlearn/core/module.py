@@ -175,6 +175,11 @@ def is_traced(*trees: PyTree) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def is_plain_call(*trees: PyTree) -> bool:
+    """Whether no transformation is running, not even a ``jit`` to which `trees` are constants."""
+    return not is_traced(trees, jnp.zeros(1))
+
+
 def array_module(*trees: PyTree) -> Any:
     """``jax.numpy`` under a trace, and else NumPy, which spares compiling each small operation."""
     return jnp if is_traced(trees) else np

@@ -10,12 +10,11 @@ from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
 from jaxlearn.core.host import spreading_over
-from jaxlearn.core.module import is_traced
+from jaxlearn.core.module import is_plain_call, is_traced
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -109,7 +108,7 @@ def _spread(function: Callable[[Any], Any], inputs: PyTree, mesh: Any) -> Any:
 
 
 def _on_mesh(function: Callable[[Any], Any], inputs: PyTree) -> Any:
-    if not is_traced(inputs, jnp.zeros(())):
+    if is_plain_call(inputs):
         shardings = [own.sharding for own in jax.tree.leaves(inputs) if isinstance(own, jax.Array)]
         meshes = [own.mesh for own in shardings if isinstance(own, NamedSharding)]
         mesh = meshes[0] if meshes else jax.sharding.get_mesh()

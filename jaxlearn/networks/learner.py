@@ -15,7 +15,6 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.early_stopping import EarlyStopper, hold_out
 from jaxlearn.core.keys import Key, require_key, subkey
-from jaxlearn.core.learner import ANY_ROWS, Classifier, Regressor
 from jaxlearn.core.model import LogitsModel, Model, RegressorModel
 from jaxlearn.core.module import (
     FRACTION,
@@ -29,6 +28,7 @@ from jaxlearn.core.module import (
     setting,
     static,
 )
+from jaxlearn.core.supervised import ANY_ROWS, Classifier, Regressor
 from jaxlearn.networks import losses
 from jaxlearn.solvers.epochs import Epochs, Examples
 from jaxlearn.solvers.minimisation import choose

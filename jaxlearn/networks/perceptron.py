@@ -14,10 +14,10 @@ from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.keys import Key
-from jaxlearn.core.learner import ANY_ROWS, Classifier
 from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.module import POSITIVE, Setting, frozen, require_count, setting, static
 from jaxlearn.core.status import Status, flag
+from jaxlearn.core.supervised import ANY_ROWS, Classifier
 from jaxlearn.networks.losses import logits
 from jaxlearn.solvers.minimisation import choose
 from jaxlearn.solvers.online import Passes

@@ -19,11 +19,12 @@ from jaxlearn.core.float64 import in_float64, rounded
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.inputs import as_targets
 from jaxlearn.core.keys import Key, require_key, subkey
-from jaxlearn.core.learner import ANY_ROWS, Call, Classifier, Schema, fit_traced
+from jaxlearn.core.learner import Call, Schema, fit_traced
 from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.module import POSITIVE, Module, Setting, frozen, require_count, setting, static
 from jaxlearn.core.status import Info, Status, first_failure, flag, is_failure
 from jaxlearn.core.sums import sum_blocks
+from jaxlearn.core.supervised import ANY_ROWS, Classifier
 from jaxlearn.kernels.base import kernel_matrix
 from jaxlearn.kernels.stationary import RBF
 from jaxlearn.maps.map_learner import MapLearner

@@ -9,9 +9,9 @@ from jaxtyping import Array, Float, Int
 from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key
-from jaxlearn.core.learner import ANY_ROWS, Classifier
 from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.module import static
+from jaxlearn.core.supervised import ANY_ROWS, Classifier
 from jaxlearn.solvers.resonance import choose_by_class, reluctance_at
 from jaxlearn.solvers.resonant import BoxModel, Resonant
 

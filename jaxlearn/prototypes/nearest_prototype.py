@@ -13,11 +13,11 @@ from jaxlearn.core.distances import matmul, with_ones
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.keys import Key, require_key
-from jaxlearn.core.learner import ANY_ROWS, Classifier
 from jaxlearn.core.model import ClassifierModel, OpenModel
 from jaxlearn.core.module import cast_floats, frozen, require_count, static
 from jaxlearn.core.moments import sum_by_group
 from jaxlearn.core.nearest import Codebook, block_size, first_minimum, minimum_along
+from jaxlearn.core.supervised import ANY_ROWS, Classifier
 from jaxlearn.solvers.lloyd import partition_rows
 from jaxlearn.solvers.points import Points
 from jaxlearn.solvers.spheres import Spheres

@@ -11,10 +11,11 @@ from jaxlearn.core.blocks import take
 from jaxlearn.core.clusterer import Clusterer
 from jaxlearn.core.data import Data
 from jaxlearn.core.host import in_turns, joined, lanes
+from jaxlearn.core.in_parts import goes_in_turns
 from jaxlearn.core.inputs import as_targets
 from jaxlearn.core.keys import Key, split_key, subkey
 from jaxlearn.core.labels import Labels, is_missing
-from jaxlearn.core.learner import Call, Learner, explain, fit_traced, goes_in_turns
+from jaxlearn.core.learner import Call, Learner, explain, fit_traced
 from jaxlearn.core.module import is_traced
 from jaxlearn.core.sharding import on_any_mesh
 from jaxlearn.core.status import first_failure, is_failure

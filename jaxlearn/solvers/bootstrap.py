@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxlearn.core.learner import Fitted, LongLearner
+from jaxlearn.core.in_parts import LongLearner
+from jaxlearn.core.learner import Fitted
 from jaxlearn.core.module import count_or_share, require_count, static
 
 # From this mean on, a Poisson count is as good as normal.

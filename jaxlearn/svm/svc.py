@@ -9,7 +9,6 @@ from jaxtyping import Array, Float
 
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Runs
-from jaxlearn.core.learner import Classifier
 from jaxlearn.core.module import (
     POSITIVE_OR_INFINITE,
     Domain,
@@ -18,6 +17,7 @@ from jaxlearn.core.module import (
     setting,
     static,
 )
+from jaxlearn.core.supervised import Classifier
 from jaxlearn.solvers import pairs
 from jaxlearn.solvers.machine import PairwiseModel
 from jaxlearn.solvers.problem import Problem

@@ -4,9 +4,9 @@ from jaxtyping import Array
 
 from jaxlearn.core.data import Data
 from jaxlearn.core.driver import Runs
-from jaxlearn.core.learner import Regressor
 from jaxlearn.core.model import RegressorModel
 from jaxlearn.core.module import NON_NEGATIVE, POSITIVE_OR_INFINITE, Setting, setting
+from jaxlearn.core.supervised import Regressor
 from jaxlearn.solvers.problem import Problem
 from jaxlearn.solvers.programmes import Programmes, problems_on_all_rows
 from jaxlearn.svm.dual_machine import DualModel, Machine

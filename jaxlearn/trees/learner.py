@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY
 import jax.numpy as jnp
 
 from jaxlearn.core.data import Data
-from jaxlearn.core.learner import ANY_ROWS, Classifier, Fitted, Regressor
+from jaxlearn.core.learner import Fitted
 from jaxlearn.core.module import (
     NON_NEGATIVE,
     Setting,
@@ -16,6 +16,7 @@ from jaxlearn.core.module import (
     setting,
     static,
 )
+from jaxlearn.core.supervised import ANY_ROWS, Classifier, Regressor
 from jaxlearn.core.table_learner import TableLearner
 from jaxlearn.solvers.bootstrap import row_sizes
 from jaxlearn.trees.building import Builder

@@ -17,9 +17,9 @@ from jaxlearn.core.driver import Iterate, Runs
 from jaxlearn.core.float64 import Wide, in_float64, rounded
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.keys import Key, require_key
-from jaxlearn.core.learner import Classifier
 from jaxlearn.core.module import NON_NEGATIVE, Module, Setting, setting, static
 from jaxlearn.core.status import Info, Status, flag, is_failure, worst
+from jaxlearn.core.supervised import Classifier
 from jaxlearn.kernels.base import Kernel, kernel_field
 from jaxlearn.kernels.expansion import Expansion
 from jaxlearn.kernels.stationary import RBF
