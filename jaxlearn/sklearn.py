@@ -92,12 +92,6 @@ class Estimator(base.BaseEstimator):
         tags.input_tags.categorical = isinstance(learner, OneHotEncoder | CategoricalNB)
         tags.input_tags.pairwise = learner._is_precomputed
         tags.target_tags.multi_output = learner._regresses and learner._takes_many_targets
-        if tags.classifier_tags:
-            tags.classifier_tags.poor_score = tags.input_tags.positive_only
-        if tags.transformer_tags and not isinstance(learner, OneHotEncoder):
-            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        elif tags.transformer_tags:
-            tags.transformer_tags.preserves_dtype = []
         return tags
 
     def _rows(self, X: Any, reset: bool) -> Any:
@@ -179,7 +173,10 @@ class Estimator(base.BaseEstimator):
 
 
 class _Classifier(base.ClassifierMixin, Estimator):
-    pass
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = tags.input_tags.positive_only
+        return tags
 
 
 class _Regressor(base.RegressorMixin, Estimator):
@@ -199,6 +196,11 @@ class _Clusterer(base.ClusterMixin, Estimator):
 
 
 class _Transformer(base.TransformerMixin, Estimator):
+    def __sklearn_tags__(self) -> Any:
+        tags, encodes = super().__sklearn_tags__(), isinstance(self.wrapped, OneHotEncoder)
+        tags.transformer_tags.preserves_dtype = [] if encodes else ["float64", "float32"]
+        return tags
+
     def transform(self, X: Any) -> np.ndarray:
         return self._answer("transform", X)
 
