@@ -33,6 +33,10 @@ class NeighborsModel(Model):
     weights: str | Callable = static()
     n_classes: int = static()
 
+    @property
+    def _answers_on_one_core(self) -> bool:
+        return True
+
     def _indices(self, X: Float[Array, "n d"]) -> Int[Array, "n k"]:
         index = Index(self.metric, self.targets, self.weight > 0)
         return index.nearest(self.metric.embed(X), min(self.n_neighbors, len(self.weight)))

@@ -35,6 +35,10 @@ class BoostingModel(Model):
     def _ensemble(self) -> Ensemble:
         return Ensemble(self.baseline, self.nodes, self.info.n_iter * ~self.info.failed)
 
+    @property
+    def _answers_on_one_core(self) -> bool:
+        return True
+
     def _scores(self, X: Float[Array, "n d"]) -> Array:
         moves = self._ensemble.moves(X, category_mask(self.n_categories, X.shape[1]))
         scores = self.baseline[:, None] + moves

@@ -14,11 +14,14 @@ from jaxtyping import Array, Float, Int
 from jaxlearn.core.blocks import pad_rows, round_up
 from jaxlearn.core.categories import Coding
 from jaxlearn.core.data import Data, screen
+from jaxlearn.core.host import in_turns, lanes
 from jaxlearn.core.inputs import Matrix, Names, as_matrix, as_weights, column_names, require_finite
 from jaxlearn.core.labels import Labels
-from jaxlearn.core.module import Module, frozen, is_float, is_traced, static
+from jaxlearn.core.module import Module, frozen, is_float, is_plain_call, is_traced, static
 from jaxlearn.core.sharding import is_remote, mesh_of, on_any_mesh, on_each_device
 from jaxlearn.core.status import Info, Status, is_failure, report
+
+_LEAST_PART = 400
 
 
 class Model(Module):
@@ -53,6 +56,11 @@ class Model(Module):
         """The model that gives the answers: a pipeline's last step, or else this one."""
         return self
 
+    @property
+    def _answers_on_one_core(self) -> bool:
+        """Whether its predictions are mostly loops that XLA does not share among a CPU's cores."""
+        return False
+
     def _trimmed(self) -> Self:
         """A concrete model with its spare capacity cut down to a bucket."""
         return self
@@ -83,7 +91,7 @@ class Model(Module):
     def _answer(self, method: str, X: Any) -> Any:
         """Run the row-wise method of that name on the user's `X`, compiled and guarded."""
         matrix = self._matrix(X)
-        result = _guarded(self, matrix, method)
+        result = (_on_all_cores if self._answers_on_one_core else _guarded)(self, matrix, method)
         if not is_remote(result, matrix) and (
             isinstance(matrix, np.ndarray) or not _is_finite(matrix)
         ):
@@ -142,6 +150,26 @@ def _summed(model: Model, X: Array, weight: Array, method: str) -> tuple[Array, 
     weight = jnp.broadcast_to(data.weight, values.shape)
     total = jnp.sum(jnp.where(weight > 0, values, 0) * weight, axis=-1)
     return total * jnp.where(is_failure(fault), jnp.nan, 1), jnp.sum(data.weight), fault
+
+
+def _on_all_cores(model: Model, X: Matrix, method: str) -> Any:
+    """`_guarded`, with a thread for each part of the rows. The last overlaps, to be of one size."""
+    if len(X) < 2 * _LEAST_PART or not is_plain_call(model, X) or mesh_of((model, X)):
+        return _guarded(model, X, method)
+    models, axis = lanes((model,), len(X) // _LEAST_PART), model.info.status.ndim
+    if len(models) == 1:
+        return _guarded(model, X, method)
+    rows, size = np.asarray(X), -(-len(X) // len(models))
+
+    def answer(model: Model, number: int) -> Any:
+        return _guarded(model, rows[min(number * size, len(X) - size) :][:size], method)
+
+    def join(*parts: np.ndarray) -> np.ndarray:
+        last = np.split(parts[-1], [size * len(parts) - len(X)], axis)[1]
+        return np.concatenate([*parts[:-1], last], axis)
+
+    parts = jax.device_get(in_turns(answer, models, len(models), None))
+    return jax.device_put(jax.tree.map(join, *parts))
 
 
 @jax.jit

@@ -37,6 +37,10 @@ class ForestModel(LeafModel):
     oob_prediction: Array | None = frozen(default=None)
     oob_score: Array | None = frozen(default=None)
 
+    @property
+    def _answers_on_one_core(self) -> bool:
+        return True
+
     def _apply(self, X: Float[Array, "n d"]) -> Int[Array, "n trees"]:
         return lax.map(lambda tree: tree.leaves(X, self._is_category), self.nodes).T
 

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -48,3 +49,9 @@ def test_several_targets_exact_matches_and_precomputed_distances():
 def test_votes_that_are_infinite_or_all_zero():
     learner = jl.KNeighborsRegressor(2, weights=lambda distances: (distances < 5) / distances)
     assert_close(learner.fit(col(0, 1), [2, 4]).predict(col(0, 100)), [2, 3])
+
+
+def test_rows_that_cores_share_come_back_in_order():
+    (X, y), learner = problem(801, 0), jl.KNeighborsRegressor(1)
+    assert_close(learner.fit(X, y).kneighbors(X)[1][:, 0], np.arange(801))
+    assert_close(jax.vmap(lambda y: learner.fit(X, y))(np.stack([y, -y])).predict(X), [y, -y])
