@@ -24,7 +24,8 @@ def _faiss(X, y, new):
     found = y[faiss.knn(new, X, 5)[1]]
     if y.dtype.kind == "f":
         return found.mean(axis=1)
-    return (found[:, :, None] == np.arange(y.max() + 1)).sum(axis=1).argmax(axis=1)
+    classes = np.unique(y)
+    return classes[(found[:, :, None] == classes).sum(axis=1).argmax(axis=1)]
 
 
 def neighbours(data):

@@ -15,6 +15,7 @@ from benchmarks.datasets import held_out_score, split
 KINDS = ("RandomForest", "GradientBoosting", "Bagging", "AdaBoost", "MLP")
 # Few held-out rows need more seeds. Wide rows are cut down, to keep the peers' time in minutes.
 SEEDS = {"heart": 30, "banana": 10, "spambase": 10, "satellite": 10}
+MLP_SEEDS = {"california": 15}
 LIMITS = {"fashion": 2000, "adult": 20_000, "shuttle": 20_000}
 
 
@@ -22,7 +23,7 @@ def compare(kind, data):
     """The mean scores, and the standard error of their difference. Each seed has its own split."""
     name, scores = kind + ("Regressor" if data == "california" else "Classifier"), []
     peer = getattr(neural_network if kind == "MLP" else ensemble, name.replace("Grad", "HistGrad"))
-    for seed in range(3 if kind == "MLP" else SEEDS.get(data, 3)):
+    for seed in range((MLP_SEEDS if kind == "MLP" else SEEDS).get(data, 3)):
         X, y, *held_out = split(data, None if kind == "MLP" else LIMITS.get(data), seed)
         models = (
             getattr(jl, name)().fit(X, y, key=jax.random.key(seed)),
