@@ -86,7 +86,7 @@ def on_any_mesh(function: Function) -> Function:
     def wrapper(*arguments: Any, **options: Any) -> Any:
         given = [own for own in (*arguments, *options.values()) if isinstance(own, jax.Array)]
         given += [own.info.status for own in arguments[:1] if hasattr(own, "n_features_in")]
-        if not mesh_of(given):
+        if not (mesh_of(given) or _widest_mesh(given).explicit_axes):
             return function(*arguments, **options)
         return _on_mesh(lambda own: function(*own[0], **own[1]), (arguments, options))
 
