@@ -26,6 +26,11 @@ OPTIMISED = (
     "tests/kernels", "tests/solvers", "tests/svm", "test_billiard", "test_gradients.py",
     "test_heart", "float32", "binary_score", "distances_are_scipys",
 )  # fmt: skip
+# These are about what happens while float64 is off, so it stays off when the rest run with it.
+WITHOUT_FLOAT64 = (
+    "float32", "without_float64", "core/test_inputs.py", "fewer_distinct_rows", "unchanged[huge",
+    "never_rounded_silently", "warning_about_precision", "test_11_lowers", "survives_clone",
+)  # fmt: skip
 with install_import_hook(
     [f"jaxlearn.{folder}.{name}" for folder, names in CHECKED.items() for name in names],
     "beartype.beartype",
@@ -76,6 +81,15 @@ def _compile_quickly(request):
     """XLA's optimiser doubles the time of a test that mostly compiles."""
     optimised = any(word in request.node.nodeid for word in OPTIMISED)
     jax.config.update("jax_disable_most_optimizations", not optimised)
+
+
+@pytest.fixture(autouse=True)
+def _precision(request):
+    wanted = jax.config.jax_enable_x64
+    single = any(word in request.node.nodeid for word in WITHOUT_FLOAT64)
+    jax.config.update("jax_enable_x64", wanted and not single)
+    yield
+    jax.config.update("jax_enable_x64", wanted)
 
 
 @pytest.fixture

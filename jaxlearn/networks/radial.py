@@ -223,7 +223,9 @@ class RBFNetwork(Classifier[RBFModel]):
             Info(status, jnp.int32(1)),
         )
         if self.fine_tune:
-            alpha = self.alpha * jnp.minimum(1, 200 / jnp.sum(weight > 0))  # A batch's share.
+            alpha = self.alpha * jnp.minimum(
+                1, 200 / jnp.sum(weight > 0, dtype=X.dtype)
+            )  # A batch's share.
             examples = Examples(None, X, y, weight, None, alpha, losses.squared_error)
             bumps, curves, info = self._fine_tuned(bumps, examples, subkey(key, 1), status)
         return kind(
