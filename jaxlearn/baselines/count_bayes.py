@@ -87,7 +87,13 @@ class MultinomialNB(CountingBayes[CountNBModel]):
         (totals, priors), counts = self._classes(data), sums_by_class(lambda _, X, y: X, None, data)
         smoothed = counts + self.alpha
         logs = log_shares(smoothed, jnp.sum(smoothed, axis=1, keepdims=True))
-        info = outcome(logs, priors, fault=flag(Status.NEGATIVE_X, any_present(data, data.X < 0)))
+        info = outcome(
+            logs,
+            priors,
+            fault=flag(
+                Status.NEGATIVE_X, any_present(data, jnp.min(data.X, axis=1, keepdims=True) < 0)
+            ),
+        )
         return CountNBModel(totals, priors, counts, logs, info=info)
 
 

@@ -144,10 +144,6 @@ def advance(task: Task, runs: Runs, n_steps: Any) -> Runs:
 
 def _advance_in_lanes(tasks: list[Task], runs: Runs, n_steps: int) -> Runs:
     count = len(tasks)
-    if count == 1:
-        return jax.block_until_ready(
-            advance(tasks[0], runs, np.full(len(runs.n_steps), n_steps, np.int32))
-        )
 
     def drive(lane: int, runs: Runs) -> Runs:
         allowed = np.where(np.arange(len(runs.n_steps)) % count == lane, n_steps, 0)
@@ -159,6 +155,8 @@ def _advance_in_lanes(tasks: list[Task], runs: Runs, n_steps: int) -> Runs:
             merged[lane::count] = np.asarray(versions[lane])[lane::count]
         return jax.device_put(merged, versions[0].sharding if versions[0].committed else None)
 
+    if count == 1:
+        return drive(0, runs)
     with threads(count) as submit:
         pending = [submit(drive, *own) for own in enumerate(lanes(runs, count))]
         return jax.tree.map(merge, *(own.result() for own in pending))

@@ -1,5 +1,7 @@
 """Each row's loss, from a network's outputs and the targets."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -37,6 +39,11 @@ def logits(outputs: Outputs, present: Array) -> Array:
     if len(present) > 2:
         return jnp.where(present[None], outputs, -1e30)
     return outputs[:, 0] if outputs.shape[1] == 1 else outputs[:, 1] - outputs[:, 0]
+
+
+def signs(y: Int[Array, " n"], n_classes: int, dtype: Any) -> Outputs:
+    """1 for a row's class and -1 for the others. Two classes need only the second's column."""
+    return 2 * jax.nn.one_hot(y, n_classes, dtype=dtype)[:, int(n_classes == 2) :] - 1
 
 
 def as_columns(y: Array) -> Outputs:

@@ -18,7 +18,7 @@ from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.module import POSITIVE, Setting, frozen, require_count, setting, static
 from jaxlearn.core.status import Status, flag
 from jaxlearn.core.supervised import ANY_ROWS, Classifier
-from jaxlearn.networks.losses import logits
+from jaxlearn.networks import losses
 from jaxlearn.solvers.minimisation import choose
 from jaxlearn.solvers.online import Passes
 
@@ -91,7 +91,9 @@ class PerceptronModel(ClassifierModel):
         return self.units[..., -1] - jnp.sum(self.coef * self.frame.origin[..., None, :], axis=-1)
 
     def _decision_function(self, X: Float[Array, "n d"]) -> Array:
-        return logits(inner_products(with_ones(self.frame.enter(X)), self.units), self.has_class)
+        return losses.logits(
+            inner_products(with_ones(self.frame.enter(X)), self.units), self.has_class
+        )
 
 
 class Perceptron(IterativeLearner[PerceptronModel], Classifier[PerceptronModel]):
@@ -143,7 +145,7 @@ class Perceptron(IterativeLearner[PerceptronModel], Classifier[PerceptronModel])
         frame = frame._replace(
             unit=frame.unit * jnp.exp2(jnp.ceil(jnp.log2(reach + (reach == 0)) - 1e-3))
         )
-        signs = 2 * jax.nn.one_hot(data.y, k, dtype=data.X.dtype)[:, int(k == 2) :] - 1
+        signs = losses.signs(data.y, k, data.X.dtype)
         rows, weight = with_ones(frame.enter(data.X)), data.weight * self.eta0
         patience, has_class = self.n_iter_no_change, data.class_totals > 0
         return _Corrections(rows, signs, weight, frame, has_class, patience, max_iter=self.max_iter)

@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_factor, cho_solve
@@ -210,7 +209,7 @@ class RBFNetwork(Classifier[RBFModel]):
         fields: dict[str, Any]
         if k:
             kind, fields = RBFClassifierModel, {"has_class": data.class_totals > 0}
-            y = 2 * jax.nn.one_hot(data.y, k, dtype=X.dtype)[:, int(k == 2) :] - 1
+            y = losses.signs(data.y, k, X.dtype)
         else:
             targets = Frame.standard(losses.as_columns(data.y), weight)
             kind, fields = RBFRegressorModel, {"targets": targets}
