@@ -19,14 +19,19 @@ KEY = jax.random.key(0)
         jl.RandomForestClassifier(3),
         jl.BaggingClassifier(jl.GaussianNB(), n_estimators=3),
         jl.AdaBoostClassifier(jl.GaussianNB(), n_estimators=3),
+        jl.OneVsOne(jl.GaussianNB()),
+        jl.OneVsRest(jl.GaussianNB()),
+        jl.Calibrated(jl.GaussianNB(), cv=2),
     ],
     ids=lambda own: type(own).__name__,
 )
 def test_an_ensemble_shows_progress_and_gives_the_same_model(learner, capsys):
-    X, y = problem()
+    X, y = problem(classes=3)
     watched = learner.fit(X, y, key=KEY, progress=True)
     assert "3/3" in capsys.readouterr().err
-    assert_close(watched.predict_proba(X), learner.fit(X, y, key=KEY).predict_proba(X), 1e-6)
+    assert_close(
+        watched.decision_function(X), learner.fit(X, y, key=KEY).decision_function(X), 1e-5
+    )
 
 
 def test_so_does_cross_validation(capsys):

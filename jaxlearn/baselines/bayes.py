@@ -16,7 +16,7 @@ from jaxlearn.core.model import LogitsModel
 from jaxlearn.core.module import frozen
 from jaxlearn.core.status import Info, Status, flag, worst
 from jaxlearn.core.sums import sum_blocks
-from jaxlearn.core.supervised import ANY_ROWS, Classifier
+from jaxlearn.core.supervised import Classifier
 
 _BLOCK_ELEMENTS = 1 << 17
 _NEVER = -1e30
@@ -68,10 +68,6 @@ class BayesModel(LogitsModel):
 
 class NaiveBayes(Classifier[Fitted]):
     """A classifier that takes the features to be independent within a class."""
-
-    @property
-    def _few_rows(self) -> int:
-        return ANY_ROWS
 
     def _priors(self, totals: Array, given: Any, name: str) -> Float[Array, " k"]:
         if given is not None and jnp.shape(given) != totals.shape:

@@ -18,7 +18,7 @@ from jaxlearn.core.metric_learner import MetricLearner
 from jaxlearn.core.model import Model, RegressorModel, SharesModel
 from jaxlearn.core.module import frozen, require_choice, require_count, static
 from jaxlearn.core.status import Info, Status, flag
-from jaxlearn.core.supervised import ANY_ROWS, Classifier, Regressor
+from jaxlearn.core.supervised import Classifier, Regressor
 from jaxlearn.solvers.bootstrap import row_sizes
 
 
@@ -156,10 +156,6 @@ class KNeighborsClassifier(
     """
 
     _model: ClassVar[Any] = NeighborsClassifierModel
-
-    @property
-    def _few_rows(self) -> int:
-        return ANY_ROWS
 
 
 class KNeighborsRegressor(_Neighbors[NeighborsRegressorModel], Regressor[NeighborsRegressorModel]):

@@ -30,7 +30,7 @@ from jaxlearn.core.module import (
 )
 from jaxlearn.core.sharding import mesh_of
 from jaxlearn.core.status import Status, flag, worst
-from jaxlearn.core.supervised import ANY_ROWS, Classifier, Regressor
+from jaxlearn.core.supervised import Classifier, Regressor
 from jaxlearn.core.table_learner import TableLearner
 from jaxlearn.solvers.bootstrap import row_sizes
 
@@ -182,10 +182,6 @@ class GradientBoostingClassifier(
     _model: ClassVar[Any] = BoostingClassifierModel
     # A rare class has so little curvature that a full Newton step would overshoot by thousands.
     _longest_step: ClassVar[float] = 5.0
-
-    @property
-    def _few_rows(self) -> int:
-        return ANY_ROWS
 
 
 class GradientBoostingRegressor(

@@ -10,16 +10,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jaxlearn.compose.wrapper import Wrapper, Wrapping, joint_info, require_classifier
-from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import blank_result
 from jaxlearn.core.data import Data
-from jaxlearn.core.host import in_turns, joined, lanes
-from jaxlearn.core.in_parts import admit, goes_in_turns
-from jaxlearn.core.keys import Key, require_key
-from jaxlearn.core.learner import Call, Fitted, Learner, Schema, fit_traced, stamp
+from jaxlearn.core.in_parts import Ensemble, Shared
+from jaxlearn.core.keys import require_key
+from jaxlearn.core.learner import Call, Fitted, Learner, Schema, fit_traced
 from jaxlearn.core.model import Model, RegressorModel, SharesModel
 from jaxlearn.core.module import static
 from jaxlearn.core.status import is_failure
@@ -73,44 +71,28 @@ class BaggingRegressorModel(Committee, RegressorModel):
         return self._mean(lambda own: own._predict(X))
 
 
-class _Bagging(Resampler[Fitted], Wrapping[Fitted]):
+class _Bagging(Resampler[Fitted], Wrapping[Fitted], Ensemble[Fitted]):
     _: KW_ONLY
     n_estimators: int = static(default=10)
 
     @abc.abstractmethod
     def _committee(self, data: Data, **fields: Any) -> Fitted: ...
 
-    def _member(self, data: Data, key: Array, fault: Array, number: Array) -> Any:
-        whole = data.weight * ~is_failure(fault)
-        weight, _, own = self._sample(whole, key, number)
+    def _n_members(self, data: Data) -> int:
+        return self.n_estimators
+
+    def _member(self, shared: Shared, number: Array) -> Any:
+        data = shared.data
+        whole = data.weight * ~is_failure(shared.fault)
+        weight, _, own = self._sample(whole, require_key(shared.key, self), number)
         if data.n_classes:  # A sample of one class can teach nothing.
             n_classes = jnp.sum(data.replace(weight=weight).class_totals > 0)
             weight = jnp.where(n_classes > 1, weight, whole)
         return fit_traced(self.learner, data.replace(weight=weight), own)
 
-    def _joined(self, data: Data, fault: Array, models: Any) -> Fitted:
-        return self._committee(
-            data, models=models, info=joint_info(models.info, ~is_failure(fault))
-        )
-
-    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Fitted:
-        member = partial(self._member, data, require_key(key, self), fault)
-        return self._joined(
-            data, fault, map_members(member, jnp.arange(self.n_estimators, dtype=jnp.int32))
-        )
-
-    def _run(self, data: Data, key: Key, earlier: Any = None, progress: bool = False) -> Fitted:
-        """A plain call fits a member at a time on each core."""
-        if not goes_in_turns(self, data, key, progress):
-            return fit_traced(self, data, key)
-        learner, data, fault = admit(self, data, key)
-        inputs = lanes((learner, data, require_key(key, self), fault), self.n_estimators)
-        title = type(self).__name__ if progress else None
-        models = joined(in_turns(_member, inputs, self.n_estimators, title))
-        return stamp(learner._joined(data, fault, models), learner, fault, data.X.shape[1])
-
-
-_member = jax.jit(_Bagging._member)
+    def _joined(self, shared: Shared, members: Any) -> Fitted:
+        info = joint_info(members.info, ~is_failure(shared.fault))
+        return self._committee(shared.data, models=members, info=info)
 
 
 class BaggingClassifier(_Bagging[BaggingClassifierModel], Wrapper[BaggingClassifierModel]):

@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from jaxlearn.compose.platt import fit_sigmoid
 from jaxlearn.compose.wrapper import Wrapper, joint_info
 from jaxlearn.core.data import Data
-from jaxlearn.core.keys import Key, split_key
+from jaxlearn.core.in_parts import Ensemble, Shared
+from jaxlearn.core.keys import subkey
 from jaxlearn.core.learner import fit_traced
 from jaxlearn.core.masks import unpermute
 from jaxlearn.core.model import ClassifierModel
@@ -81,7 +82,7 @@ def _deal_folds(data: Data, n_folds: int, precomputed: bool) -> tuple[Array, Arr
     return unpermute(jnp.cumsum(new) % n_folds, order), distinct[data.y] > 1
 
 
-class Calibrated(Wrapper[CalibratedModel]):
+class Calibrated(Wrapper[CalibratedModel], Ensemble[CalibratedModel]):
     """Turn the scores of `learner` into probabilities, by Platt's sigmoid.
 
     The sigmoids, one for each score, are fitted on scores of held-out rows, and applied to a
@@ -112,25 +113,27 @@ class Calibrated(Wrapper[CalibratedModel]):
     def __check_init__(self) -> None:
         require_count("cv", self.cv, least=2)
 
-    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> CalibratedModel:
-        fold, spare = _deal_folds(data, self.cv, self._is_precomputed)
+    def _n_members(self, data: Data) -> int:
+        return self.cv + 1  # The last fold holds nothing out, and gives the final model.
 
-        def fit_fold(scores: Array, item: tuple[Array, Any]) -> tuple[Array, ClassifierModel]:
-            held_out = fold == item[0]
-            weight = data.weight * ~((held_out & spare) | is_failure(fault))
-            model = fit_traced(self.learner, data.replace(weight=weight), item[1])
-            own = model._class_scores(data.X).reshape(scores.shape)
-            return jnp.where(held_out[:, None], own, scores), model
+    def _plan(self, data: Data) -> tuple[Array, Array]:
+        return _deal_folds(data, self.cv, self._is_precomputed)
 
-        # The last fold holds nothing out, so one program fits the final model too.
-        folds = jnp.arange(self.cv + 1)
+    def _member(self, shared: Shared, number: Array) -> tuple[Array, ClassifierModel]:
+        data, key, fault, (fold, spare) = shared
+        held_out = fold == number
+        weight = data.weight * ~((held_out & spare) | is_failure(fault))
+        model = fit_traced(self.learner, data.replace(weight=weight), subkey(key, number))
+        scores = model._class_scores(data.X).reshape(len(fold), -1)
+        return jnp.where(held_out[:, None], scores, 0), model
+
+    def _joined(self, shared: Shared, members: Any) -> CalibratedModel:
+        data, scores, models = shared.data, jnp.sum(members[0], axis=0), members[1]
         classes = jnp.arange(int(data.n_classes == 2), data.n_classes)
-        blank = jnp.zeros((len(fold), len(classes)), data.X.dtype)
-        scores, models = lax.scan(fit_fold, blank, (folds, split_key(key, len(folds))))
         slope, shift = jax.vmap(fit_sigmoid, (1, 0, None))(
             scores, classes[:, None] == data.y[None], data.weight
         )
-        info = joint_info(models.info, jnp.full(len(folds), ~is_failure(fault)))
+        info = joint_info(models.info, ~is_failure(shared.fault))
         # Scores that barely vary need a slope so steep that it magnifies their rounding.
         size = jnp.max(jnp.where(data.weight[:, None] > 0, jnp.abs(scores), 0), axis=0)
         noise = jnp.finfo(size.dtype).eps * size * slope

@@ -1,20 +1,23 @@
 """Any number of classes from a classifier of two."""
 
 import abc
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from jaxlearn.compose.wrapper import Wrapper, joint_info, weigh_classes
 from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import map_blocks, take
 from jaxlearn.core.data import Data
-from jaxlearn.core.keys import Key, split_key
+from jaxlearn.core.in_parts import Ensemble, Shared
+from jaxlearn.core.keys import subkey
 from jaxlearn.core.learner import Fitted, fit_traced
 from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.status import Status, flag, is_failure, worst
+from jaxlearn.core.supervised import ANY_ROWS
 from jaxlearn.solvers import pairs
 
 _SCORES_PER_BLOCK = 1 << 23
@@ -72,15 +75,15 @@ def _two_classes(whole: Data, X: Array, second: Bool[Array, " n"], weight: Array
     return part.replace(n_categories=whole.n_categories)
 
 
-class _Reduction(Wrapper[Fitted]):
-    def _binary(self, data: Data, fault: Int[Array, ""]) -> tuple[Any, Data]:
+class _Reduction(Wrapper[Fitted], Ensemble[Fitted]):
+    def _binary(self, shared: Shared) -> tuple[Any, Data]:
         """The learner of two classes and its data, with no weight at all after a fault."""
-        learner, weight = weigh_classes(self.learner, data.y, data.weight)
-        return learner, data.replace(weight=weight * ~is_failure(fault))
+        learner, weight = weigh_classes(self.learner, shared.data.y, shared.data.weight)
+        return learner, shared.data.replace(weight=weight * ~is_failure(shared.fault))
 
-    @staticmethod
-    def _parts(models: Any, present: Array, needed: Array, fault: Array) -> dict[str, Any]:
-        info = joint_info(models.info, needed & ~is_failure(fault))
+    def _parts(self, shared: Shared, models: Any, needed: Callable) -> dict[str, Any]:
+        present = self._binary(shared)[1].class_totals > 0
+        info = joint_info(models.info, needed(present) & ~is_failure(shared.fault))
         status = worst(info.status, flag(Status.ONE_CLASS, jnp.sum(present) < 2))
         return {"models": models, "present": present, "info": info.replace(status=status)}
 
@@ -103,28 +106,30 @@ class OneVsOne(_Reduction[OneVsOneModel]):
         array([-1,  3,  7])
     """
 
-    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> OneVsOneModel:
-        learner, data = self._binary(data, fault)
-        split = pairs.in_row_order(pairs.split_into_pairs(data), data.weight)
+    @property
+    def _few_rows(self) -> int:
+        return min(self.learner._few_rows, pairs.FEW_ROWS)
 
-        def fit_pair(item: tuple[pairs.Pairs, Any, Any]) -> ClassifierModel:
-            pair, (lower, higher), own_key = item
-            if self._is_precomputed:  # Its columns are tied to all the rows.
-                X, y, weight = (
-                    data.X,
-                    data.y,
-                    data.weight * ((data.y == lower) | (data.y == higher)),
-                )
-            else:
-                X, y, weight = take((data.X, data.y, data.weight), pair.rows)
-                weight *= jnp.arange(len(weight)) < pair.size
-            part = _two_classes(data, X, y == higher, weight)
-            return fit_traced(learner, part, own_key)
+    def _n_members(self, data: Data) -> int:
+        return math.comb(data.n_classes, 2)
 
-        classes = tuple(map(jnp.asarray, pairs.class_pairs(data.n_classes)))
-        models = map_members(fit_pair, (split, classes, split_key(key, len(split.size))))
-        present = data.class_totals > 0
-        return OneVsOneModel(**self._parts(models, present, pairs.is_contested(present), fault))
+    def _plan(self, data: Data) -> pairs.Pairs:
+        weight = weigh_classes(self.learner, data.y, data.weight)[1]
+        return pairs.in_row_order(pairs.split_into_pairs(data), weight)
+
+    def _member(self, shared: Shared, number: Array) -> ClassifierModel:
+        learner, data = self._binary(shared)
+        lower, higher = (jnp.asarray(own)[number] for own in pairs.class_pairs(data.n_classes))
+        if self._is_precomputed:  # Its columns are tied to all the rows.
+            X, y, weight = data.X, data.y, data.weight * ((data.y == lower) | (data.y == higher))
+        else:
+            X, y, weight = take((data.X, data.y, data.weight), shared.plan.rows[number])
+            weight *= jnp.arange(len(weight)) < shared.plan.size[number]
+        part = _two_classes(data, X, y == higher, weight)
+        return fit_traced(learner, part, subkey(shared.key, number))
+
+    def _joined(self, shared: Shared, members: Any) -> OneVsOneModel:
+        return OneVsOneModel(**self._parts(shared, members, pairs.is_contested))
 
 
 class OneVsRest(_Reduction[OneVsRestModel]):
@@ -143,14 +148,18 @@ class OneVsRest(_Reduction[OneVsRestModel]):
         (1, 3)
     """
 
-    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> OneVsRestModel:
-        learner, data = self._binary(data, fault)
+    @property
+    def _few_rows(self) -> int:
+        return ANY_ROWS
 
-        def fit_class(item: tuple[Array, Any]) -> ClassifierModel:
-            part = _two_classes(data, data.X, data.y == item[0], data.weight)
-            return fit_traced(learner, part, item[1])
+    def _n_members(self, data: Data) -> int:
+        return 1 if data.n_classes == 2 else data.n_classes
 
-        classes = jnp.arange(int(data.n_classes == 2), data.n_classes)
-        models = map_members(fit_class, (classes, split_key(key, len(classes))))
-        present = data.class_totals > 0
-        return OneVsRestModel(**self._parts(models, present, present[classes], fault))
+    def _member(self, shared: Shared, number: Array) -> ClassifierModel:
+        learner, data = self._binary(shared)
+        part = _two_classes(data, data.X, data.y == number + (data.n_classes == 2), data.weight)
+        return fit_traced(learner, part, subkey(shared.key, number))
+
+    def _joined(self, shared: Shared, members: Any) -> OneVsRestModel:
+        count = self._n_members(shared.data)
+        return OneVsRestModel(**self._parts(shared, members, lambda present: present[-count:]))

@@ -62,7 +62,7 @@ def threads(count: int) -> Iterator[Callable[..., Future]]:
     try:
         yield lambda *job: pool.submit(call, *job)
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def progress_bar(title: str | None, total: int | None = None) -> Any:

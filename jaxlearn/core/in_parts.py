@@ -1,14 +1,18 @@
 """Fits of many members, which a plain call runs one member at a time."""
 
-from typing import Any
+import abc
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Int
 
+from jaxlearn.core.batching import map_members
 from jaxlearn.core.data import Data
-from jaxlearn.core.host import is_spreading
+from jaxlearn.core.host import in_turns, is_spreading, joined, lanes
 from jaxlearn.core.keys import Key
-from jaxlearn.core.learner import Fitted, Learner, run
+from jaxlearn.core.learner import Fitted, Learner, fit_traced, run, stamp
 from jaxlearn.core.module import (
     is_plain_call,
 )
@@ -30,6 +34,61 @@ class LongLearner(Learner[Fitted]):
     ) -> Fitted:
         """As any ``fit``. With `progress`, a plain call shows a bar, which needs tqdm."""
         return run(self._call(X, y, sample_weight), key, None, progress)
+
+
+class Shared(NamedTuple):
+    """What every member reads. `plan` is the learner's own."""
+
+    data: Data
+    key: Key
+    fault: Int[Array, ""]
+    plan: Any
+
+
+class Ensemble(LongLearner[Fitted]):
+    """A learner whose members do not depend on each other, so that they can share the cores."""
+
+    @abc.abstractmethod
+    def _n_members(self, data: Data) -> int: ...
+
+    def _plan(self, data: Data) -> Any:
+        """The work that is done once for all members."""
+        return None
+
+    @abc.abstractmethod
+    def _member(self, shared: Shared, number: Int[Array, ""]) -> Any: ...
+
+    @abc.abstractmethod
+    def _joined(self, shared: Shared, members: Any) -> Fitted:
+        """The model, from the stacked members."""
+
+    def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Fitted:
+        shared = Shared(data, key, fault, self._plan(data))
+        numbers = jnp.arange(self._n_members(data), dtype=jnp.int32)
+        return self._joined(shared, map_members(partial(self._member, shared), numbers))
+
+    def _run(self, data: Data, key: Key, earlier: Any = None, progress: bool = False) -> Fitted:
+        if not goes_in_turns(self, data, key, progress):
+            return fit_traced(self, data, key)
+        inputs, count = _share(self, data, key), self._n_members(data)
+        title = type(self).__name__ if progress else None
+        return _joined(*inputs, joined(in_turns(_member, lanes(inputs, count), count, title)))
+
+
+@jax.jit
+def _share(learner: Ensemble, data: Data, key: Key) -> tuple[Ensemble, Shared]:
+    learner, data, fault = learner._admit(data, key)
+    return learner, Shared(data, key, fault, learner._plan(data))
+
+
+@jax.jit
+def _member(learner: Ensemble, shared: Shared, number: Array) -> Any:
+    return learner._member(shared, number)
+
+
+@jax.jit
+def _joined(learner: Ensemble[Fitted], shared: Shared, members: Any) -> Fitted:
+    return stamp(learner._joined(shared, members), learner, shared.fault, shared.data.X.shape[1])
 
 
 @jax.jit

@@ -74,8 +74,8 @@ class Classifier(Learner[Fitted]):
 
     @property
     def _few_rows(self) -> int:
-        """Up to this many rows, padding each pair of classes to all of them costs little."""
-        return 1024
+        """Up to this many rows, arrays for a pair of classes have room for all of them."""
+        return ANY_ROWS
 
     def _declared_classes(self) -> tuple[Any, ...] | None:
         return self.classes

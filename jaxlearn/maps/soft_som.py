@@ -10,7 +10,6 @@ from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.data import Data
-from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import Iterate, Runs, as_only_run
 from jaxlearn.core.eigen import principal_axes
 from jaxlearn.core.frame import Frame
@@ -27,6 +26,7 @@ from jaxlearn.core.module import (
     setting,
     static,
 )
+from jaxlearn.core.quantiles import column_quantiles
 from jaxlearn.maps.grid import Grid
 from jaxlearn.maps.map_learner import NeighbourhoodLearner, principal_sheet, units_in
 from jaxlearn.maps.map_model import MapModel
@@ -166,8 +166,8 @@ class SoftSOM(NeighbourhoodLearner[SoftSOMModel], Minimiser[SoftSOMModel]):
         initial_sigma: The first. The default is a quarter of the longer side.
         temperature: The final T. While it is annealed, T is in proportion to σ². The default is
             three times the variance on the first two principal axes over (the longer side + 1)²,
-            or if that is less, the typical squared gap between the neighbours of a `SOM`. Above
-            about twice the variance on the first axis, all units fall together.
+            or if that is less, the squared gap between neighbours of a `SOM`, at the rows' lower
+            quartile. Above about twice the variance on the first axis, all units fall together.
         n_anneal: The iterations of annealing. A warm start skips them.
         max_iter: The cap on all iterations.
         tol: The fit ends when the units move by this share of the spread of X.
@@ -205,7 +205,8 @@ class SoftSOM(NeighbourhoodLearner[SoftSOMModel], Minimiser[SoftSOMModel]):
         som = SOM(self.shape, topology=self.topology, toroidal=self.toroidal, max_iter=10)
         som = fit_traced(cast_floats(som, data.X.dtype), Data(data.X, None, data.weight), None)
         gaps = som.u_matrix().ravel()[som.labels] / frame.unit
-        local = jnp.exp(matmul(share, jnp.log(jnp.square(gaps) + 1e-6 * even)))
+        near, offset = column_quantiles(gaps[:, None], data.weight, (0.25,))
+        local = jnp.square(near[0] + offset[0, 0]) + 1e-6 * even
         return resolved.replace(temperature=jnp.minimum(even, local) * jnp.square(frame.unit))
 
     def _task(self, data: Data) -> _AnnealedEM:

@@ -28,7 +28,7 @@ from jaxlearn.core.module import (
     setting,
     static,
 )
-from jaxlearn.core.supervised import ANY_ROWS, Classifier, Regressor
+from jaxlearn.core.supervised import Classifier, Regressor
 from jaxlearn.networks import losses
 from jaxlearn.solvers.epochs import Epochs, Examples
 from jaxlearn.solvers.minimisation import choose
@@ -225,10 +225,6 @@ class ClassNetwork(NetworkLearner[Net], Classifier[Net]):
 
     def __check_init__(self) -> None:
         require_choice("loss", self.loss, tuple(losses.OF_CLASSES))
-
-    @property
-    def _few_rows(self) -> int:
-        return ANY_ROWS
 
     def _loss(self) -> Callable[[Array, Array], Array]:
         return losses.OF_CLASSES[self.loss]

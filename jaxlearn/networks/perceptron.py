@@ -17,7 +17,7 @@ from jaxlearn.core.keys import Key
 from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.module import POSITIVE, Setting, frozen, require_count, setting, static
 from jaxlearn.core.status import Status, flag
-from jaxlearn.core.supervised import ANY_ROWS, Classifier
+from jaxlearn.core.supervised import Classifier
 from jaxlearn.networks import losses
 from jaxlearn.solvers.minimisation import choose
 from jaxlearn.solvers.online import Passes
@@ -128,10 +128,6 @@ class Perceptron(IterativeLearner[PerceptronModel], Classifier[PerceptronModel])
     def __check_init__(self) -> None:
         require_count("max_iter", self.max_iter)
         require_count("n_iter_no_change", self.n_iter_no_change)
-
-    @property
-    def _few_rows(self) -> int:
-        return ANY_ROWS
 
     @property
     def _goes_on(self) -> bool:

@@ -23,7 +23,7 @@ from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.module import POSITIVE, Module, Setting, frozen, require_count, setting, static
 from jaxlearn.core.status import Info, Status, first_failure, flag, is_failure
 from jaxlearn.core.sums import sum_blocks
-from jaxlearn.core.supervised import ANY_ROWS, Classifier
+from jaxlearn.core.supervised import Classifier
 from jaxlearn.kernels.base import kernel_matrix
 from jaxlearn.kernels.stationary import RBF
 from jaxlearn.maps.map_learner import MapLearner
@@ -157,10 +157,6 @@ class RBFNetwork(Classifier[RBFModel]):
     @property
     def _takes_many_targets(self) -> bool:
         return True
-
-    @property
-    def _few_rows(self) -> int:
-        return ANY_ROWS
 
     def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
         if self.regression:

@@ -11,7 +11,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key
 from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.module import static
-from jaxlearn.core.supervised import ANY_ROWS, Classifier
+from jaxlearn.core.supervised import Classifier
 from jaxlearn.solvers.resonance import choose_by_class, reluctance_at
 from jaxlearn.solvers.resonant import BoxModel, Resonant
 
@@ -72,10 +72,6 @@ class FuzzyARTMAP(Classifier[FuzzyARTMAPModel], Resonant[FuzzyARTMAPModel]):
 
     Carpenter, Grossberg, Markuzon, Reynolds and Rosen (1992).
     """
-
-    @property
-    def _few_rows(self) -> int:
-        return ANY_ROWS
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> FuzzyARTMAPModel:
         if jnp.ndim(self.vigilance):

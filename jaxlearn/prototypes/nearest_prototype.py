@@ -17,7 +17,7 @@ from jaxlearn.core.model import ClassifierModel, OpenModel
 from jaxlearn.core.module import cast_floats, frozen, require_count, static
 from jaxlearn.core.moments import sum_by_group
 from jaxlearn.core.nearest import Codebook, block_size, first_minimum, minimum_along
-from jaxlearn.core.supervised import ANY_ROWS, Classifier
+from jaxlearn.core.supervised import Classifier
 from jaxlearn.solvers.lloyd import partition_rows
 from jaxlearn.solvers.points import Points
 from jaxlearn.solvers.spheres import Spheres
@@ -123,10 +123,6 @@ class PrototypeLearner(Classifier[PrototypeModel], IterativeLearner[PrototypeMod
 
     def __check_init__(self) -> None:
         require_count("n_prototypes", self.n_prototypes)
-
-    @property
-    def _few_rows(self) -> int:
-        return ANY_ROWS
 
     def _groups(self, data: Data, key: Key) -> Int[Array, " n"]:
         """Each row's cluster within its class."""

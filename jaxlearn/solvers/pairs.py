@@ -10,6 +10,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxlearn.core.data import Data
 
 _MAX_PAIR_ROWS = 1 << 27
+# Up to this many rows, padding each pair of classes to all of them costs little.
+FEW_ROWS = 1024
 
 
 def class_pairs(n_classes: int) -> tuple[np.ndarray, np.ndarray]:

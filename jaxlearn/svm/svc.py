@@ -46,6 +46,10 @@ class PairwiseClassifier(Machine[SVCModel], Classifier[SVCModel]):
     def __check_init__(self) -> None:
         require_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
 
+    @property
+    def _few_rows(self) -> int:
+        return pairs.FEW_ROWS
+
     @abc.abstractmethod
     def _terms(self, sign: Float[Array, "pairs m"]) -> dict[str, Any]:
         """The bounds, ridge and epsilon of the problems whose targets are `sign`."""

@@ -16,7 +16,7 @@ from jaxlearn.core.module import (
     setting,
     static,
 )
-from jaxlearn.core.supervised import ANY_ROWS, Classifier, Regressor
+from jaxlearn.core.supervised import Classifier, Regressor
 from jaxlearn.core.table_learner import TableLearner
 from jaxlearn.solvers.bootstrap import row_sizes
 from jaxlearn.trees.building import Builder
@@ -80,10 +80,6 @@ class TreeClassifier(TreeLearner[Fitted], Classifier[Fitted]):
 
     def __check_init__(self) -> None:
         require_choice("criterion", self.criterion, ("gini", "entropy", "log_loss"))
-
-    @property
-    def _few_rows(self) -> int:
-        return ANY_ROWS
 
 
 class TreeRegressor(TreeLearner[Fitted], Regressor[Fitted]):

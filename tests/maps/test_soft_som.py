@@ -98,9 +98,10 @@ def test_its_errors_are_those_of_the_som_or_better(name):
     assert soft.topographic_error(rows) <= hard.topographic_error(rows)
 
 
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("far", [1, 300])
-def test_an_outlier_or_a_far_cluster_does_not_melt_the_map(far):
-    rows = np.random.default_rng(0).uniform(size=(1000, 2))
+def test_an_outlier_or_a_far_cluster_does_not_melt_the_map(far, seed):
+    rows = np.random.default_rng(seed).uniform(size=(1000, 2))
     rows[:far] += 100
     soft, hard = (own.fit(rows).quantization_error(rows[far:]) for own in (jl.SoftSOM(), jl.SOM()))
     assert soft < 2 * hard  # One unit for all the square would give eight times.
