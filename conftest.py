@@ -14,6 +14,7 @@ from jaxtyping import install_import_hook
 
 from tests.slow import is_slow
 
+pytest.register_assert_rewrite("tests.stress")
 # Shapes are checked in the plain functions on arrays. Classes also hold batches and host arrays.
 CHECKED = {
     "core": ("blocks", "distances", "masks", "moments", "tight_loops"),

@@ -9,6 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import jaxlearn as jl
 from jaxlearn.core.clusterer import Clusterer
@@ -207,6 +208,11 @@ class Subject:
         if self.transforms or self.clusters:
             return model.transform(X)
         return model.predict(X) if isinstance(model, RegressorModel) else model.decision_function(X)
+
+
+def only(condition):
+    names = [name for name, kind in LEARNERS.items() if condition(name, kind)]
+    return pytest.mark.parametrize("subject", names, indirect=True)
 
 
 def for_two_classes(learner):

@@ -17,6 +17,7 @@ from jaxlearn.core.model import RegressorModel
 from jaxlearn.core.module import is_float
 from jaxlearn.core.transformer import Transformer
 from jaxlearn.prototypes.nearest_prototype import PrototypeLearner
+from tests.stress import *  # noqa: F403
 from tests.subjects import (
     AGREEMENT,
     BAYES,
@@ -43,6 +44,7 @@ from tests.subjects import (
     fit_and_gradient,
     fit_batch,
     for_two_classes,
+    only,
     scaled,
     spoiled,
     stack,
@@ -60,11 +62,6 @@ from tests.support import (
 def subject(request):
     yield Subject(request.param)
     jax.clear_caches()
-
-
-def only(condition):
-    names = [name for name, kind in LEARNERS.items() if condition(name, kind)]
-    return pytest.mark.parametrize("subject", names, indirect=True)
 
 
 classifiers = only(lambda _, kind: build(kind)._classifies)

@@ -69,7 +69,8 @@ def _deal_folds(data: Data, n_folds: int, precomputed: bool) -> tuple[Array, Arr
     """A fold for each row, and whether its class can spare it.
 
     Each class's distinct rows are dealt out in turn along a fixed direction. That needs no key,
-    ignores the order of the rows, and keeps copies of a row together, as a weight of 2 does.
+    ignores the order of the rows and of the classes, and keeps copies of a row together, as a
+    weight of 2 does.
     """
     X, weight = lax.stop_gradient((data.X, data.weight))
     direction = weight if precomputed else np.cos(np.arange(1, X.shape[1] + 1) ** 2, dtype=X.dtype)
@@ -79,7 +80,8 @@ def _deal_folds(data: Data, n_folds: int, precomputed: bool) -> tuple[Array, Arr
     along, y, present = along[order], data.y[order], weight[order] > 0
     new = present & jnp.append(True, (along[1:] != along[:-1]) | (y[1:] != y[:-1]))
     distinct = jnp.zeros(data.n_classes, jnp.int32).at[y].add(new)
-    return unpermute(jnp.cumsum(new) % n_folds, order), distinct[data.y] > 1
+    rank = jnp.cumsum(new) - (jnp.cumsum(distinct) - distinct)[y]
+    return unpermute(rank % n_folds, order), distinct[data.y] > 1
 
 
 class Calibrated(Wrapper[CalibratedModel], Ensemble[CalibratedModel]):

@@ -80,7 +80,9 @@ class Spheres(NamedTuple):
         costs, rest = self.costs(rows)
         least = lax.stop_gradient(jnp.min(costs, axis=1))
         excess = costs - least[:, None]
-        odds = jnp.exp(excess * (-1 / self.temperature))
+        # XLA may work a cost out twice, with other rounding, which must not pass for an excess.
+        rounding = jnp.finfo(least.dtype).eps * jnp.abs(least)
+        odds = jnp.exp(excess * (-1 / jnp.maximum(self.temperature, rounding))[:, None])
         total, base = jnp.sum(odds, axis=1), least + rest
         expected = base + jnp.sum(odds * excess, axis=1) / total
         return odds, total, base - self.temperature * jnp.log(total), expected
