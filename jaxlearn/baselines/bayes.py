@@ -9,33 +9,20 @@ from jaxtyping import Array, Bool, Float
 
 from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.data import Data
-from jaxlearn.core.distances import matmul
 from jaxlearn.core.learner import Fitted
 from jaxlearn.core.masks import any_true
 from jaxlearn.core.model import LogitsModel
 from jaxlearn.core.module import frozen
 from jaxlearn.core.status import Info, Status, flag, worst
-from jaxlearn.core.sums import sum_blocks
+from jaxlearn.core.sums import rows_in_a_block
 from jaxlearn.core.supervised import Classifier
 
-_BLOCK_ELEMENTS = 1 << 17
 _NEVER = -1e30
 
 
 def safe_log(values: Array) -> Array:
     """With a floor in place of minus infinity, so that 0 times log 0 is 0."""
     return jnp.log(jnp.maximum(values, jnp.finfo(jnp.float32).tiny))
-
-
-def sums_by_class(term: Any, shared: Any, data: Data) -> Float[Array, "k m"]:
-    """The weighted sum of ``term(shared, X, y)`` over each class's rows."""
-
-    def add(shared: Any, rows: tuple[Array, Array], weight: Array) -> Array:
-        members = jax.nn.one_hot(rows[1], data.n_classes, dtype=weight.dtype, axis=0)
-        return matmul(members * weight[None], term(shared, *rows))
-
-    limit = max(256, _BLOCK_ELEMENTS // (data.X.shape[1] + data.n_classes))
-    return sum_blocks(add, shared, (data.X, data.y), data.weight, limit)
 
 
 class BayesModel(LogitsModel):
@@ -60,7 +47,7 @@ class BayesModel(LogitsModel):
 
     def _decision_function(self, X: Float[Array, "n d"]) -> Array:
         possible = (self.class_count > 0) & (self.class_prior > 0)
-        limit = max(256, _BLOCK_ELEMENTS // X.shape[1])
+        limit = rows_in_a_block(X)
         joint = map_blocks(self._log_likelihoods, X, limit) + safe_log(self.class_prior)[None]
         joint = jnp.where(possible[None], joint, _NEVER)
         return joint[:, 1] - joint[:, 0] if len(possible) == 2 else jax.nn.log_softmax(joint)

@@ -12,7 +12,6 @@ from jaxlearn.baselines.bayes import (
     any_present,
     outcome,
     safe_log,
-    sums_by_class,
 )
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import inner_products
@@ -84,7 +83,7 @@ class MultinomialNB(CountingBayes[CountNBModel]):
     """
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> CountNBModel:
-        (totals, priors), counts = self._classes(data), sums_by_class(lambda _, X, y: X, None, data)
+        (totals, priors), counts = self._classes(data), data.sums_by_class(lambda _, X, y: X, None)
         smoothed = counts + self.alpha
         logs = log_shares(smoothed, jnp.sum(smoothed, axis=1, keepdims=True))
         info = outcome(
@@ -117,7 +116,7 @@ class BernoulliNB(CountingBayes[CountNBModel]):
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> CountNBModel:
         (totals, priors), threshold = self._classes(data), self.binarize
-        counts = sums_by_class(lambda _, X, y: _binary(X, threshold), None, data)
+        counts = data.sums_by_class(lambda _, X, y: _binary(X, threshold), None)
         sides = counts, jnp.maximum(totals[:, None] - counts, 0)
         on, off = (log_shares(own + self.alpha, totals[:, None] + 2 * self.alpha) for own in sides)
         outside = threshold is None and any_present(data, (data.X < 0) | (data.X > 1))

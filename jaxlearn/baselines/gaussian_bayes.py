@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.baselines.bayes import BayesModel, NaiveBayes, outcome, sums_by_class
+from jaxlearn.baselines.bayes import BayesModel, NaiveBayes, outcome
 from jaxlearn.core.blocks import take
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
@@ -79,7 +79,7 @@ class GaussianNB(NaiveBayes[GaussianNBModel]):
             def term(shared: tuple, X: Array, y: Array) -> Array:
                 return ((X - take(shared[0], y)) / shared[2] - take(shared[1], y)) ** power
 
-            return sums_by_class(term, (anchors, offsets, frame.unit), data) / divisor
+            return data.sums_by_class(term, (anchors, offsets, frame.unit)) / divisor
 
         offsets = moment(1, jnp.zeros_like(anchors))
         means, variances = frame.enter(anchors) + offsets, moment(2, offsets)

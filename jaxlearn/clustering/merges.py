@@ -17,7 +17,15 @@ from jaxlearn.core.batching import one_by_one_on_cpu
 from jaxlearn.core.blocks import Block, sweep
 from jaxlearn.core.dissimilarity import Metric, rows_at_a_time
 from jaxlearn.core.nearest import first_minimum
-from jaxlearn.core.tight_loops import entry, exact_argmin, window, with_entry, with_window
+from jaxlearn.core.tight_loops import (
+    as_one_kernel,
+    entry,
+    exact_argmin,
+    using,
+    window,
+    with_entry,
+    with_window,
+)
 
 LINKAGES = ("ward", "complete", "average", "single")
 
@@ -143,6 +151,12 @@ def _merge(linkage: str, now: _Chain) -> _Chain:
     )
 
 
+@jax.jit(static_argnums=0)
+def _merge_all(linkage: str, start: _Chain, count: Array) -> _Chain:
+    count += using(start)
+    return lax.while_loop(lambda now: now.time < count, partial(_merge, linkage), start)
+
+
 def _by_chain(
     linkage: str, matrix: Array, weight: Array, unmerged: Merges, count: Int[Array, ""]
 ) -> Merges:
@@ -150,7 +164,7 @@ def _by_chain(
     links, tops = jnp.zeros(len(weight) + 1, jnp.int32), jnp.full_like(weight, -jnp.inf)
     zero = jnp.int32(0)
     start = _Chain(matrix, zero, first, weight, tops, links, zero, zero, unmerged)
-    return lax.while_loop(lambda now: now.time < count, partial(_merge, linkage), start).merges
+    return as_one_kernel(partial(_merge_all, linkage), start, count).merges
 
 
 def _by_spanning_tree(matrix: Array, present: Array, unmerged: Merges, count: Array) -> Merges:

@@ -1,5 +1,6 @@
 """A hierarchy as SciPy numbers it: its cuts, the order of its leaves, and its heights' formulas."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,11 +9,27 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.clustering.merges import Merges
+from jaxlearn.core.batching import one_by_one_on_cpu
 from jaxlearn.core.blocks import fold_blocks, pad_rows, round_up
 from jaxlearn.core.dissimilarity import Metric
 from jaxlearn.core.distances import safe_sqrt
+from jaxlearn.core.tight_loops import as_one_kernel, entry, in_strides, using, with_entry
 
 _BLOCK_ELEMENTS = 1 << 18
+
+
+@jax.jit
+def _number(clusters: Int[Array, "n 2"], pairs: Int[Array, "n-1 2"]) -> Int[Array, "n-1 2 2"]:
+    """The node and the count of both sides of each merge. `clusters` holds those of each row."""
+
+    def merge(time: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        pair = entry(pairs, time)
+        joined = with_entry(now[1], time, jnp.stack([entry(now[0], own) for own in pair]))
+        new = jnp.stack([len(clusters) + time, jnp.sum(entry(joined, time)[:, 1], dtype=jnp.int32)])
+        return with_entry(now[0], pair[1], new), joined
+
+    start = clusters, jnp.zeros((len(pairs), 2, 2), jnp.int32)
+    return in_strides(merge, start, len(pairs) + using((clusters, pairs)))[1]
 
 
 class Tree(NamedTuple):
@@ -34,19 +51,11 @@ class Tree(NamedTuple):
         n = len(present)
         places = lax.iota(jnp.int32, n)
         heights, _, ended = lax.sort((merges.height, merges.time, places), num_keys=2)
-
-        def number(state: Array, item: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-            node, pair = item
-            nodes, counts = state[pair].T
-            return state.at[pair[1]].set(jnp.stack([node, counts[0] + counts[1]])), (
-                nodes,
-                counts[0] + counts[1],
-            )
-
         pairs = jnp.stack([ended, merges.into[ended]], axis=1)[:-1]
         start = jnp.stack([places, jnp.ones_like(places)], axis=1)
-        children, counts = lax.scan(number, start, (n + places[:-1], pairs))[1]
-        children = jnp.stack([children.min(axis=1), children.max(axis=1)], axis=1)
+        joined = one_by_one_on_cpu(partial(as_one_kernel, _number))(start, pairs)
+        nodes, counts = joined[..., 0], jnp.sum(joined[..., 1], axis=1, dtype=jnp.int32)
+        children = jnp.stack([nodes.min(axis=1), nodes.max(axis=1)], axis=1)
         return cls(children, counts, present), heights[:-1]
 
     def _above(self, values: Array) -> Array:

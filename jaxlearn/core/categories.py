@@ -19,7 +19,7 @@ from jaxlearn.core.inputs import (
     require_table,
     series_values,
 )
-from jaxlearn.core.labels import Labels, is_missing
+from jaxlearn.core.labels import Labels, distinct, is_missing
 from jaxlearn.core.module import array_module, is_traced
 
 UNKNOWN = -1
@@ -42,7 +42,7 @@ def columns_of(X: Any, names: Names = None) -> tuple[list[Any], list[bool]]:
         require_table(table.shape, "X")
         if isinstance(table, jax.Array) and not is_traced(table):
             table = np.asarray(table)
-        columns = [table[:, column] for column in range(table.shape[1])]
+        columns = list(table.T if is_traced(table) else np.ascontiguousarray(table.T))
         declared = [table.dtype.kind in "UST"] * len(columns)
     return columns, [known or _has_text(own) for known, own in zip(declared, columns, strict=True)]
 
@@ -67,7 +67,8 @@ def find_categories(values: Any, where: str, gap_is_one: bool) -> tuple[Any, ...
         )
     missing = is_missing(values)
     try:
-        found = sorted(set(values[~missing].tolist()))
+        known = values[~missing]
+        found = sorted(set((distinct(known) if known.dtype.kind in "iuf" else known).tolist()))
     except TypeError as error:
         raise ValueError(f"There are values of different types in {where} ({error}).") from error
     fractions = any(isinstance(value, float) and value % 1 for value in found)
@@ -156,7 +157,7 @@ class Coding:
                     f"There is an unknown category in {where}: {values[unknown].tolist()[0]!r}. "
                     "With handle_unknown='ignore' it is encoded as zeros."
                 )
-        return array_module(encoded).stack(encoded, axis=1)
+        return array_module(encoded).stack(encoded).T
 
     def _codes(self, values: Any, categories: Sequence[Any]) -> Any:
         xp = array_module(values)

@@ -1,7 +1,7 @@
 """Training data as compiled code sees it, and the checks that it passes there."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +10,19 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.blocks import heaviest_row
-from jaxlearn.core.inputs import as_matrix, as_weights
+from jaxlearn.core.distances import matmul
+from jaxlearn.core.inputs import as_matrix, as_weights, is_sound
 from jaxlearn.core.masks import all_true, any_true, selected_first
 from jaxlearn.core.module import Module, is_traced, static
 from jaxlearn.core.moments import sum_by_group
 from jaxlearn.core.sharding import is_remote
 from jaxlearn.core.status import Status, flag, report, worst
+from jaxlearn.core.sums import rows_in_a_block, sum_blocks
 
 # An absent row this many times larger than any present one is padding, and could overflow.
 _WILD = 1e3
+# From this many values on, a copy of X costs more than a look at it on the host.
+_LARGE = 1 << 18
 
 
 class Data(Module):
@@ -31,6 +35,7 @@ class Data(Module):
         n_categories: If some columns hold codes of categories, their number for each column, with
             0 for a column of numbers.
         held_out: The user's validation rows, if any.
+        is_clean: Whether the host has seen that X is sound and every row present. No copy keeps it.
     """
 
     X: Float[Array, "n d"]
@@ -41,6 +46,11 @@ class Data(Module):
     pair_size: int = static(default=0)
     n_categories: tuple[int, ...] = static(default=())
     held_out: "Data | None" = None
+    is_clean: bool = static(default=False)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with the given fields changed."""
+        return super().replace(**{"is_clean": False} | changes)
 
     @classmethod
     def labelled(cls, X: Any, index: Any, weight: Any, n_classes: int, few_rows: int = 0) -> "Data":
@@ -64,6 +74,16 @@ class Data(Module):
         """The weight of each class."""
         return sum_by_group(jnp.asarray(self.weight), jnp.asarray(self.y), self.n_classes)
 
+    def sums_by_class(self, term: Any, shared: Any) -> Float[Array, "k m"]:
+        """The weighted sum of ``term(shared, X, y)`` over each class's rows."""
+
+        def add(shared: Any, rows: tuple[Array, Array], weight: Array) -> Array:
+            members = jax.nn.one_hot(rows[1], self.n_classes, dtype=weight.dtype, axis=0)
+            return matmul(members * weight[None], term(shared, *rows))
+
+        limit = max(256, rows_in_a_block(self.X) // (1 + self.n_classes // self.X.shape[1]))
+        return sum_blocks(add, shared, (self.X, self.y), self.weight, limit)
+
 
 def screened_rows(X: Any, sample_weight: Any, precomputed: bool) -> Data:
     """The user's rows and weights, ready to take defaults from. Concrete faults are raised."""
@@ -71,6 +91,13 @@ def screened_rows(X: Any, sample_weight: Any, precomputed: bool) -> Data:
     data, fault = screen(Data(X, None, as_weights(sample_weight, X)), precomputed)
     if not is_traced(fault):
         report(fault)
+    return data
+
+
+def vouched_for(data: Data, gaps: bool) -> Data:
+    """Unweighted `data`, marked as clean if it is so, and large enough for that to save time."""
+    if isinstance(data.X, np.ndarray) and data.X.size >= _LARGE and is_sound(data.X, gaps):
+        return data.replace(is_clean=True)
     return data
 
 
@@ -85,6 +112,20 @@ def _pair_size(sizes: np.ndarray, few_rows: int) -> int:
     return min(n, math.ceil(size))
 
 
+def _tamed(rows: Array, present: Array, gaps: bool) -> tuple[Array, Int[Array, ""]]:
+    """The `rows` with a sound one in place of each that is faulty or wild, and their fault."""
+    X = lax.stop_gradient(rows)
+    X = jnp.where(jnp.isnan(X), 0, X) if gaps else X
+    size = jnp.sum(jnp.abs(X), axis=1)
+    sound = present & jnp.isfinite(size)
+    tame = jnp.isfinite(size) & (size / _WILD <= jnp.max(jnp.where(sound, size, 0)))
+    stand_in = jnp.nan_to_num(heaviest_row(X, sound), posinf=0, neginf=0)
+    return jnp.where(tame[:, None], rows, stand_in[None]), worst(
+        flag(Status.NAN_IN_X, any_true(present & jnp.isnan(size))),
+        flag(Status.INFINITY_IN_X, any_true(present & jnp.isinf(size))),
+    )
+
+
 @jax.jit(static_argnames=("precomputed", "gaps"))
 def screen(
     data: Data, precomputed: bool = False, gaps: bool = False
@@ -96,7 +137,7 @@ def screen(
     """
     # Under the user's jit, default weights and captured arrays are constants. XLA would fold what
     # follows from them in its slow interpreter: 20 s for 300,000 rows.
-    data = lax.optimization_barrier(data)
+    data, is_clean = lax.optimization_barrier(data), data.is_clean
     X, y, weight = lax.stop_gradient((data.X, data.y, data.weight))
     usable = (weight >= 0) & (weight < jnp.inf)
     present = usable & (weight > 0)
@@ -106,22 +147,14 @@ def screen(
         X = lax.stop_gradient(data.X)
         used = jnp.where(present[:, None] & present[None], X, 0)
         lopsided = jnp.max(jnp.abs(used - used.T)) > 0.01 * jnp.max(jnp.abs(used))
-    if gaps:
-        X = jnp.where(jnp.isnan(X), 0, X)
-    size = jnp.sum(jnp.abs(X), axis=1)
     faults = [
         flag(Status.ASYMMETRIC, lopsided),
         flag(Status.BAD_WEIGHT, ~all_true(usable) | jnp.isinf(jnp.sum(weight))),
         flag(Status.NO_WEIGHT, ~any_true(present)),
-        flag(Status.NAN_IN_X, any_true(present & jnp.isnan(size))),
-        flag(Status.INFINITY_IN_X, any_true(present & jnp.isinf(size))),
     ]
-    sound = present & jnp.isfinite(size)
-    tame = jnp.isfinite(size) & (size / _WILD <= jnp.max(jnp.where(sound, size, 0)))
-    stand_in = jnp.nan_to_num(heaviest_row(X, sound), posinf=0, neginf=0)
-    data = data.replace(
-        X=jnp.where(tame[:, None], data.X, stand_in[None]), weight=jnp.where(usable, data.weight, 0)
-    )
+    rows, fault = (data.X, flag(Status.CONVERGED)) if is_clean else _tamed(data.X, present, gaps)
+    faults.append(fault)
+    data = data.replace(X=rows, weight=jnp.where(usable, data.weight, 0))
     if data.n_classes:
         data = data.replace(y=jnp.maximum(y, 0))
         faults.append(flag(Status.BAD_LABEL, any_true(present & (y < 0))))

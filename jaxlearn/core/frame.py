@@ -6,29 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxlearn.core.blocks import Block, sweep
 from jaxlearn.core.distances import safe_sqrt
 from jaxlearn.core.moments import column_ends, weighted_mean
-from jaxlearn.core.sharding import mesh_of
-
-_BLOCK_ELEMENTS = 1 << 16
-
-
-def column_ranges(
-    X: Float[Array, "n d"], weight: Float[Array, " n"]
-) -> tuple[Float[Array, " d"], Float[Array, " d"]]:
-    """`column_ends` in blocks, which copies no rows and has no gradient."""
-    X, present = lax.stop_gradient(X), weight > 0
-    if mesh_of(X):
-        low, high = column_ends(X, lax.stop_gradient(weight))
-        return low, high
-    first = X[jnp.argmax(present)]
-
-    def widen(ends: tuple[Array, Array], block: Block) -> tuple[Array, Array]:
-        rows = jnp.where(block.rows[1][:, None], block.rows[0], first[None])
-        return jnp.minimum(ends[0], jnp.min(rows, 0)), jnp.maximum(ends[1], jnp.max(rows, 0))
-
-    return sweep(widen, (first, first), (X, present), max(64, _BLOCK_ELEMENTS // X.shape[1]))
 
 
 class Frame(NamedTuple):
@@ -44,8 +23,8 @@ class Frame(NamedTuple):
     @classmethod
     def around(cls, X: Float[Array, "n d"], weight: Array | None = None) -> "Frame":
         """The frame of the rows with weight."""
-        X = lax.stop_gradient(X)
-        low, high = (X.min(0), X.max(0)) if weight is None else column_ranges(X, weight)
+        X, weight = lax.stop_gradient((X, weight))
+        low, high = (X.min(0), X.max(0)) if weight is None else column_ends(X, weight)
         origin = jnp.clip(0, low, high)
         exponent = jnp.frexp(jnp.max(jnp.maximum(high - origin, origin - low)))[1]
         return cls(origin, jnp.ldexp(jnp.ones((), X.dtype), exponent - jnp.clip(exponent, 0, 40)))

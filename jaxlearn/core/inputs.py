@@ -195,12 +195,16 @@ def as_weights(sample_weight: Any, X: Matrix) -> Any:
     return per_row(weight, "sample_weight", len(X))
 
 
+def is_sound(X: np.ndarray, gaps: bool) -> bool:
+    """Whether a matrix holds no infinity, and no NaN unless `gaps`."""
+    return bool(not np.isinf(X).any() if gaps else np.isfinite(X).all())
+
+
 def require_finite(X: Matrix, name: str, names: Names = None, gaps: bool = False) -> None:
     """Raise, naming the first column of a concrete matrix with infinity, or NaN unless `gaps`."""
-    X = np.where(np.isnan(X), 0, X) if gaps else np.asarray(X)
-    if np.isfinite(X).all():
+    if is_sound(X := np.asarray(X), gaps):
         return
-    missing = np.isnan(X)
+    missing = np.isnan(X) & (not gaps)
     column = int(np.argmax((missing if missing.any() else np.isinf(X)).any(axis=0)))
     where = label_column(name, column, names)
     if missing.any():

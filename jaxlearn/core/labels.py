@@ -63,10 +63,11 @@ class Labels:
         """The position of each label among the classes, or -1."""
         if not is_remote(y):
             known = {label: position for position, label in enumerate(self.values)}
-            present = ~is_missing(y)
+            present: Any = ~is_missing(y)
+            present = slice(None) if present.all() else present
             found, inverse = distinct(y[present], return_inverse=True)
             index = np.full(len(y), -1, np.int32)
-            index[present] = np.array([known.get(v, -1) for v in found.tolist()], int)[inverse]
+            index[present] = np.array([known.get(v, -1) for v in found.tolist()], "i4")[inverse]
             return index
         classes = self._for_jax()
         if classes is None:
@@ -109,10 +110,24 @@ def is_missing(y: np.ndarray) -> np.ndarray:
     return ~np.isfinite(y) if y.dtype.kind == "f" else np.zeros(len(y), bool)
 
 
-def distinct(y: np.ndarray, **options: Any) -> Any:
+def _counted(y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The distinct values and each one's place, without a sort, for many small whole numbers."""
+    if y.dtype.kind not in "iuf" or y.ndim != 1 or len(y) < 1000:
+        return None
+    low, high = float(y.min()), float(y.max())
+    if not (high - low < len(y) and abs(low) < 1 << 31) or ((whole := y.astype(int)) != y).any():
+        return None
+    whole -= int(low)
+    seen = np.bincount(whole) > 0
+    return (np.flatnonzero(seen) + int(low)).astype(y.dtype), (np.cumsum(seen) - 1)[whole]
+
+
+def distinct(y: np.ndarray, return_inverse: bool = False) -> Any:
     """``np.unique``, with a plain error for labels that cannot be ordered."""
+    if counted := _counted(y):
+        return counted if return_inverse else counted[0]
     try:
-        return np.unique(y, **options)
+        return np.unique(y, return_inverse=return_inverse)  # type: ignore
     except TypeError as error:
         raise ValueError(f"y mixes labels of different types ({error}).") from error
 

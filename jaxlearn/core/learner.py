@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jaxlearn.core.categories import Coding
-from jaxlearn.core.data import Data, screen
+from jaxlearn.core.data import Data, screen, vouched_for
 from jaxlearn.core.inputs import (
     Names,
     as_matrix,
@@ -154,6 +154,7 @@ class Learner(Module, Generic[Fitted]):
         learner, rows, known = self._unlabelled(X, sample_weight, known)
         learner, data, schema = learner._read(rows.X, y, rows.weight, known)
         data = data.replace(n_categories=rows.n_categories) if rows.n_categories else data
+        data = vouched_for(data, self._takes_gaps) if sample_weight is None else data
         return Call(cast_floats(learner, rows.X.dtype), data, schema)
 
     def _validated_call(self, X: Any, y: Any, sample_weight: Any, validation: Any) -> Call:

@@ -91,12 +91,17 @@ class Model(Module):
     def _answer(self, method: str, X: Any) -> Any:
         """Run the row-wise method of that name on the user's `X`, compiled and guarded."""
         matrix = self._matrix(X)
-        result = (_on_all_cores if self._answers_on_one_core else _guarded)(self, matrix, method)
-        if not is_remote(result, matrix) and (
-            isinstance(matrix, np.ndarray) or not _is_finite(matrix)
-        ):
-            require_finite(matrix, "X", self.feature_names_in or column_names(X), self.takes_gaps)
+        is_checked = isinstance(matrix, np.ndarray) and not is_remote(self.info.status)
+        if is_checked:
+            self._require_finite(matrix, X)
+        answer = _on_all_cores if self._answers_on_one_core else _guarded
+        result = answer(self, matrix, method, is_checked)
+        if not (is_checked or is_remote(result, matrix) or _is_finite(matrix)):
+            self._require_finite(matrix, X)
         return result
+
+    def _require_finite(self, matrix: Matrix, X: Any) -> None:
+        require_finite(matrix, "X", self.feature_names_in or column_names(X), self.takes_gaps)
 
     @on_any_mesh
     def _weighted_sum(self, method: str, X: Any, sample_weight: Any) -> tuple[Array, Array]:
@@ -120,15 +125,17 @@ class Model(Module):
         )
 
 
-@functools.partial(jax.jit, static_argnames="method")
-def _guarded(model: Model, X: Array, method: str) -> Array:
+@functools.partial(jax.jit, static_argnames=("method", "is_checked"))
+def _guarded(model: Model, X: Array, method: str, is_checked: bool = False) -> Array:
     if mesh := mesh_of(X):
         axis, rows = model.info.status.ndim, pad_rows(X, round_up(len(X), mesh.size), "edge")
         found = on_each_device(mesh, functools.partial(_guarded, method=method), model, rows, axis)
         return jax.tree.map(lambda own: jax.lax.slice_in_dim(own, 0, len(X), axis=axis), found)
-    known = jnp.where(jnp.isnan(X), 0, X) if model.takes_gaps else X
-    sound = jnp.isfinite(jnp.sum(known * 0, axis=1))
-    X = jnp.where(sound[:, None], X, 0)
+    sound = jnp.ones(len(X), bool)
+    if not is_checked:
+        known = jnp.where(jnp.isnan(X), 0, X) if model.takes_gaps else X
+        sound = jnp.isfinite(jnp.sum(known * 0, axis=1))
+        X = jnp.where(sound[:, None], X, 0)
 
     def guard(result: Array, failed: Array) -> Array:
         rows = sound.reshape(-1, *[1] * (result.ndim - 1))
@@ -152,17 +159,17 @@ def _summed(model: Model, X: Array, weight: Array, method: str) -> tuple[Array, 
     return total * jnp.where(is_failure(fault), jnp.nan, 1), jnp.sum(data.weight), fault
 
 
-def _on_all_cores(model: Model, X: Matrix, method: str) -> Any:
+def _on_all_cores(model: Model, X: Matrix, method: str, is_checked: bool) -> Any:
     """`_guarded`, with a thread for each part of the rows. The last overlaps, to be of one size."""
     if len(X) < 2 * _LEAST_PART or not is_plain_call(model, X) or mesh_of((model, X)):
-        return _guarded(model, X, method)
+        return _guarded(model, X, method, is_checked)
     models, axis = lanes((model,), len(X) // _LEAST_PART), model.info.status.ndim
     if len(models) == 1:
-        return _guarded(model, X, method)
+        return _guarded(model, X, method, is_checked)
     rows, size = np.asarray(X), -(-len(X) // len(models))
 
     def answer(model: Model, number: int) -> Any:
-        return _guarded(model, rows[min(number * size, len(X) - size) :][:size], method)
+        return _guarded(model, rows[min(number * size, len(X) - size) :][:size], method, is_checked)
 
     def join(*parts: np.ndarray) -> np.ndarray:
         last = np.split(parts[-1], [size * len(parts) - len(X)], axis)[1]

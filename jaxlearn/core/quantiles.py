@@ -1,7 +1,6 @@
 """Weighted quantiles of each column, without a sort, which XLA does slowly on a CPU."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,54 +8,73 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.core.blocks import Block, blank_result, fold_blocks, pad_rows, round_up, sweep
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.moments import sum_by_group
+from jaxlearn.core.sums import sum_blocks
 from jaxlearn.core.tight_loops import ordered_bits
 
 _BLOCK_ELEMENTS = 1 << 15
 Levels = Float[Array, "q d"]
-# The values and the weights, in blocks of shape (columns, rows).
-Blocks = tuple[Array, Array]
 
 
-def _sum_blocks(terms: Callable[[Array, Array], Any], blocks: Blocks) -> Any:
-    """Add up the arrays that `terms` makes of each block, along its rows."""
-
-    def sums(block: Blocks) -> Any:
-        return jax.tree.map(lambda term: jnp.sum(term, axis=-1), terms(*block))
-
-    def add(total: Any, block: Blocks) -> tuple[Any, None]:
-        return jax.tree.map(jnp.add, total, sums(block)), None
-
-    zero = blank_result(sums, (blocks[0][:1], blocks[1][:1]))
-    return fold_blocks(add, zero, blocks, 1)[0]
+def _keys(values: Array) -> Array:
+    """Unsigned integers that sort as `values` do."""
+    signed = ordered_bits(values.reshape(-1)).reshape(values.shape)
+    return lax.bitcast_convert_type(signed ^ np.iinfo(signed.dtype).min, f"u{signed.dtype}")
 
 
-def _reaching(blocks: Blocks, amounts: Levels) -> Levels:
-    """The least value in each column with `amounts` of weight at or below it.
+def _from_keys(keys: Array, dtype: np.dtype) -> Array:
+    limits = np.iinfo(keys.dtype.name[1:])
+    bits = lax.bitcast_convert_type(keys, limits.dtype) ^ limits.min
+    return lax.bitcast_convert_type(jnp.where(bits < 0, bits ^ limits.max, bits), dtype)
 
-    Floats sort as integers do, so each pass settles one bit of the answer.
+
+def _reaching(values: Array, weight: Array, amounts: Levels, group: Array | None = None) -> Levels:
+    """For each of the `amounts`, the least value in its column with that weight at or below it.
+
+    With a `group` for each row, an amount counts only the rows of its own. Floats sort as integers
+    do, so each histogram settles some bits of every answer.
     """
-    bits = ordered_bits(blocks[0].reshape(-1)).reshape(blocks[0].shape)
-    limits = np.iinfo(bits.dtype)
+    (n, d), q, width = values.shape, len(amounts), 8 * values.dtype.itemsize
+    bits = 8 if n > 512 * q else 4
+    size, digits = max(_BLOCK_ELEMENTS // d, q << bits), jnp.arange(1 << bits)[None, None]
 
-    def settle(number: Array, known: Array) -> Array:
-        trial = known + (jnp.ones_like(known) << (limits.bits - 1 - number).astype(bits.dtype))
-        below = _sum_blocks(
-            lambda own, weight: (own < trial[..., None]) * weight, (bits, blocks[1])
-        )
-        return jnp.where(below < amounts, trial, known)
+    def first_to_match(keys: Array, known: Array, shift: Array) -> Array:
+        """Answers that agree so far share a histogram. A key that matches none gets q."""
+        level = jnp.full(keys.shape, q, jnp.int32)
+        for own in reversed(range(q)):
+            level = jnp.where((keys ^ known[own][:, None]) >> shift < 1 << bits, own, level)
+        return level
 
-    found = lax.fori_loop(0, limits.bits, settle, jnp.full(amounts.shape, limits.min, bits.dtype))
-    return _from_bits(found, amounts.dtype)
+    def count(shared: tuple[Array, Array], rows: tuple, once: Array) -> Array:
+        (known, shift), keys, group = shared, lax.optimization_barrier(_keys(rows[0]).T), rows[2]
+        if group is None:
+            level = first_to_match(keys, known, shift)
+        else:
+            level = jnp.where((keys ^ known[group].T) >> shift < 1 << bits, group[None], q)
+        digit = (keys >> shift).astype(jnp.int32) & (1 << bits) - 1
+        cell = ((level * d + jnp.arange(d)[:, None]) << bits) + digit
+        blank, mass = jnp.zeros(q * d << bits, once.dtype), rows[1].T * once[None]
+        # Or XLA would scatter onto the total, where small weights vanish.
+        return lax.optimization_barrier(blank.at[cell].add(mass, mode="drop"))
 
+    def settle(number: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        known, wanted = now
+        shift = (width - bits * (number + 1)).astype(known.dtype)
+        rows, once = (values, weight.reshape(n, -1), group), jnp.ones(n, weight.dtype)
+        counts = sum_blocks(count, (known, shift), rows, once, size).reshape(q, d, -1)
+        if group is None:
+            counts = jnp.take_along_axis(
+                counts, first_to_match(known.T, known, shift).T[..., None], 0
+            )
+        before = jnp.cumsum(counts, axis=2) - counts
+        # The last digit in use that starts short of the amount, whatever the rounding.
+        digit = jnp.max(((counts > 0) & (before < wanted[..., None])) * digits, axis=2)
+        passed = jnp.take_along_axis(before, digit[..., None], axis=2)[..., 0]
+        return known | (digit.astype(known.dtype) << shift), wanted - passed
 
-def _from_bits(bits: Array, dtype: Any) -> Array:
-    """Undo `ordered_bits`."""
-    return lax.bitcast_convert_type(
-        jnp.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits), dtype
-    )
+    start = jnp.zeros((q, d), f"uint{width}"), jnp.broadcast_to(amounts, (q, d))
+    return _from_keys(lax.fori_loop(0, width // bits, settle, start)[0], values.dtype)
 
 
 def column_quantiles(
@@ -69,65 +87,44 @@ def column_quantiles(
     There may be a weight for each entry. A column without weight gives 0.
     """
     (n, d), weight = values.shape, weight.reshape(len(weight), -1)
-    size = min(n, max(_BLOCK_ELEMENTS // d, 64))
-    padded = pad_rows((values, weight), round_up(n, size))
-    blocks = jax.tree.map(lambda own: own.reshape(-1, size, own.shape[1]).swapaxes(1, 2), padded)
-    total, count = _sum_blocks(lambda _, own: (own, (own > 0).astype(own.dtype)), blocks)
+    total, count = jnp.sum(weight, axis=0), jnp.sum(weight > 0, axis=0, dtype=weight.dtype)
     width = jnp.where(total > 0, jnp.minimum(1, total / jnp.maximum(count, 1)), 1)
     start = jnp.array(levels, values.dtype)[:, None] * (total - width)
     # A little inside the window, which may end exactly where a row does.
     amounts = jnp.minimum(jnp.concatenate([start + 1e-6 * width, start + width]), total)
-    ends = _reaching(*lax.stop_gradient((blocks, jnp.broadcast_to(amounts, (len(amounts), d)))))
+    ends = _reaching(*lax.stop_gradient((values, weight, amounts)))
     ends = jnp.where((total > 0) & jnp.isfinite(ends), ends, 0)
     low, high = jnp.split(ends, 2)
 
-    def terms(own: Array, weight: Array) -> tuple[Array, ...]:
-        same, below = (own == ends[..., None]) * weight, (own < high[..., None]) * weight
-        between = below * (own > low[..., None])
-        return (
-            same,
-            same * (own - ends[..., None]),
-            below,
-            between,
-            between * (own - low[..., None]),
-        )
+    def add_up(terms: Callable[..., tuple], ends: Array, *rows: Array) -> list[Array]:
+        def sums(ends: Array, rows: tuple[Array, ...], once: Array) -> list[Array]:
+            found = terms(ends[..., None], rows[0].T[None], (rows[1].T * once[None])[None])
+            return [jnp.sum(term, axis=-1) for term in found]
 
-    same, moved, below, between, above_low = _sum_blocks(terms, blocks)
+        once = jnp.ones(n, weight.dtype)
+        return sum_blocks(sums, ends, rows, once, max(_BLOCK_ELEMENTS // d, 64))
+
+    def at_ends(ends: Array, own: Array, weight: Array) -> tuple[Array, ...]:
+        return (same := (own == ends) * weight), same * (own - ends)
+
+    def within(ends: Array, own: Array, weight: Array) -> tuple[Array, ...]:
+        low, high = jnp.split(ends, 2)
+        below = (own < high) * weight
+        return below, (between := below * (own > low)), between * (own - low)
+
+    def moved(inputs: tuple[Array, ...]) -> Array:
+        same, offsets = add_up(at_ends, *inputs)
+        return offsets / jnp.where(same > 0, same, 1)
+
+    below, between, above_low = add_up(within, ends, values, weight)
     # These are 0, and carry the gradient of the rows at each end.
-    low_moved, high_moved = jnp.split(moved / jnp.where(same > 0, same, 1), 2)
+    low_moved, high_moved = jnp.split(
+        known_value(moved, jnp.zeros_like(ends), (ends, values, weight)), 2
+    )
     last = (start + width - below) / width
     last -= lax.stop_gradient(last - jnp.clip(last, 0, 1))
     rise = (above_low - between * low_moved) / width + last * (high - low + high_moved - low_moved)
     return low[0], (low - low[:1]) + low_moved + rise
-
-
-def _group_reaching(bits: Array, weight: Array, group: Array, amounts: Float[Array, " k"]) -> Array:
-    """`_reaching` within each group, on unsigned keys. A histogram settles four bits at a time."""
-    k, d, width = len(amounts), bits.shape[1], 8 * bits.dtype.itemsize
-    size = max(_BLOCK_ELEMENTS // d, 16 * k)
-
-    def settle(number: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
-        known, wanted = now
-        shift = (width - 4 - 4 * number).astype(bits.dtype)
-
-        def count(total: Array, block: Block) -> Array:
-            own, weight, group = block.rows
-            digit = (own ^ known[group]) >> shift
-            cell = (group[:, None] * d + jnp.arange(d)[None]) * 16 + (digit & 15).astype(jnp.int32)
-            share = (digit < 16) * (weight * block.new)[:, None]
-            return total + lax.optimization_barrier(jnp.zeros_like(total).at[cell].add(share))
-
-        counts = sweep(count, jnp.zeros(k * d * 16, weight.dtype), (bits, weight, group), size)
-        counts = counts.reshape(k, d, 16)
-        before = jnp.cumsum(counts, axis=2) - counts
-        # The last digit in use that starts short of the amount, whatever the rounding.
-        fits = (counts > 0) & (before < wanted[..., None])
-        digit = jnp.max(fits * jnp.arange(16)[None, None], axis=2)
-        passed = jnp.take_along_axis(before, digit[..., None], axis=2)[..., 0]
-        return known | (digit.astype(bits.dtype) << shift), wanted - passed
-
-    start = jnp.zeros((k, d), bits.dtype), jnp.broadcast_to(amounts[:, None], (k, d))
-    return lax.fori_loop(0, width // 4, settle, start)[0]
 
 
 def group_medians(
@@ -138,13 +135,9 @@ def group_medians(
     Where a value has exactly half of the weight at or below it, the median is midway to the next.
     """
     fixed, weight = lax.stop_gradient((values, weight))
-    signed = ordered_bits(fixed.reshape(-1)).reshape(values.shape)
-    top = np.iinfo(signed.dtype).min
-    bits = lax.bitcast_convert_type(signed ^ top, f"u{signed.dtype}")
     totals = sum_by_group(weight, group, count)
     halves = jnp.stack([totals * (0.5 - 2e-7), totals * (0.5 + 2e-7)])
-    ends = lax.map(lambda amounts: _group_reaching(bits, weight, group, amounts), halves)
-    ends = _from_bits(lax.bitcast_convert_type(ends, signed.dtype) ^ top, values.dtype)
+    ends = lax.map(lambda amounts: _reaching(fixed, weight, amounts[:, None], group), halves)
     ends = jnp.where((totals > 0)[None, :, None], ends, 0)
 
     def middle(inputs: tuple[Array, ...]) -> Array:

@@ -13,6 +13,12 @@ from jaxlearn.core.implicit import known_value
 from jaxlearn.core.sharding import mesh_of, on_each_device
 
 Sums = TypeVar("Sums")
+_BLOCK_ELEMENTS = 1 << 17
+
+
+def rows_in_a_block(values: Array) -> int:
+    """So many that a few arrays of their size stay in a CPU's cache."""
+    return max(256, _BLOCK_ELEMENTS // (values.size // len(values)))
 
 
 def sum_blocks(

@@ -87,6 +87,12 @@ def _reduce(values: Array, start: int, operation: Any) -> Array:
     return lax.reduce_window(values, first, operation, size, size, "VALID")[0]
 
 
+def short_sums(values: Float[Array, "k n"]) -> Float[Array, " k"]:
+    """The sum of each row, in a form that one kernel can hold."""
+    size, zero = (1, values.shape[1]), np.zeros((), values.dtype)
+    return lax.reduce_window(values, zero, lax.add, size, size, "VALID")[:, 0]
+
+
 def integer_sum(values: Integer[Array, " n"]) -> Integer[Array, ""]:
     """``jnp.sum``."""
     return _reduce(values, 0, lax.add)

@@ -1,5 +1,6 @@
 """Kernels of low rank that stand in for another, so that a fit's time is linear in the rows."""
 
+import functools
 import math
 from dataclasses import KW_ONLY
 from typing import Any, Self
@@ -122,6 +123,16 @@ def _whitening(kernel: Nystroem, X: Array) -> Float[Array, "m m"]:
     return solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
 
 
+def _sine(angles: Array, turns: float) -> Array:
+    """The sine of `angles` and that many `turns`. Unlike XLA's, it is vectorised on a CPU."""
+    phase = angles * (0.5 / math.pi) + turns
+    phase -= jnp.round(phase)
+    near = 2 * math.pi * jnp.where(jnp.abs(phase) > 0.25, jnp.sign(phase) / 2 - phase, phase)
+    terms = range(21 if angles.dtype == jnp.float64 else 11, 0, -2)
+    series = [(-1) ** (power // 2) / math.factorial(power) for power in terms]
+    return near * functools.reduce(lambda total, own: total * (near * near) + own, series)
+
+
 class RandomFourier(LowRank):
     r"""A kernel as the mean of :math:`\cos \omega \cdot (x - z)` over random frequencies.
 
@@ -169,5 +180,5 @@ class RandomFourier(LowRank):
         frequencies = self._drawn(self.frequencies)
         scale = jnp.reshape(self.kernel._frequency_scale, (1, -1))
         phases = matmul((X - self.origin[None]) * scale, frequencies)
-        both = jnp.concatenate([jnp.cos(phases), jnp.sin(phases)], axis=1)
+        both = jnp.concatenate([_sine(phases, 0.25), _sine(phases, 0)], axis=1)
         return both / math.sqrt(phases.shape[1])

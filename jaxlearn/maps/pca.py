@@ -13,12 +13,12 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.distances import inner_products, matmul, safe_sqrt
 from jaxlearn.core.eigen import Axes, principal_axes
 from jaxlearn.core.float64 import in_float64, rounded
-from jaxlearn.core.frame import Frame, column_ranges
+from jaxlearn.core.frame import Frame
 from jaxlearn.core.inputs import as_matrix
 from jaxlearn.core.keys import Key
 from jaxlearn.core.model import OpenModel, TransformerModel
 from jaxlearn.core.module import frozen, require_count, static
-from jaxlearn.core.moments import sample_divisor
+from jaxlearn.core.moments import column_ends, sample_divisor
 from jaxlearn.core.transformer import Transformer, closed_form
 
 # An axis with less than this share of the variance has too few digits in a float32 covariance.
@@ -46,7 +46,7 @@ def accurate_axes(X: Float[Array, "n d"], weight: Array, count: int, frame: Fram
 
 def _rounding(data: Data, axes: Axes) -> Float[Array, " k"]:
     """The most spread that the rows' own rounding gives to each axis."""
-    peaks = jnp.max(jnp.abs(jnp.stack(column_ranges(data.X, data.weight))), axis=0)
+    peaks = jnp.max(jnp.abs(column_ends(*lax.stop_gradient((data.X, data.weight)))), axis=0)
     return jnp.finfo(peaks.dtype).eps * matmul(jnp.abs(axes.directions), peaks)
 
 

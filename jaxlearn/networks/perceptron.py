@@ -1,7 +1,7 @@
 """Rosenblatt's threshold unit."""
 
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,31 +10,61 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import inner_products, matmul, with_ones
-from jaxlearn.core.driver import Iterate, Runs
+from jaxlearn.core.driver import Iterate, Runs, as_only_run, running
 from jaxlearn.core.frame import Frame
+from jaxlearn.core.implicit import known_value
 from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.keys import Key
 from jaxlearn.core.model import ClassifierModel
-from jaxlearn.core.module import POSITIVE, Setting, frozen, require_count, setting, static
+from jaxlearn.core.module import POSITIVE, Module, Setting, frozen, require_count, setting, static
 from jaxlearn.core.status import Status, flag
 from jaxlearn.core.supervised import Classifier
+from jaxlearn.core.tight_loops import (
+    as_one_kernel,
+    entry,
+    in_strides,
+    short_sums,
+    using,
+    with_entry,
+)
 from jaxlearn.networks import losses
 from jaxlearn.solvers.minimisation import choose
-from jaxlearn.solvers.online import Passes
+from jaxlearn.solvers.shuffling import shuffled
 
 # Few rows can take many passes to show progress, so the patience covers at least this many rows.
 _LEAST_WAIT = 5000
 
 
+class _Units(NamedTuple):
+    """The weights and the bias of each unit, and how often each row has corrected it."""
+
+    values: Float[Array, "k d+1"]
+    counts: Float[Array, "n k"]
+
+
 class _Pocket(NamedTuple):
-    """The values of the passes, and the units that erred least, after `n_passes`."""
+    """The units `now`, those that erred least, and the passes that led to those."""
 
-    passes: Any
-    best: Float[Array, "k d+1"]
+    now: _Units
+    best: _Units
     n_passes: Int[Array, ""]
+    key: Key
 
 
-class _Corrections(Passes):
+@jax.jit
+def _one_pass(units: _Units, rows: Array, steps: Array, order: Array) -> _Units:
+    def learn(place: Array, units: _Units) -> _Units:
+        number = entry(order, place)
+        row, step = entry(rows, number), entry(steps, number)
+        wrong = (short_sums(units.values * row[None]) * jnp.sign(step) <= 0).astype(row.dtype)
+        wrong = lax.optimization_barrier(wrong)
+        counts = with_entry(units.counts, number, entry(units.counts, number) + wrong)
+        return _Units(units.values + (step * wrong)[:, None] * row[None], counts)
+
+    return in_strides(learn, units, jnp.int32(len(order)) + using((units, rows, steps, order)))
+
+
+class _Corrections(Module):
     """Its distance is the least share of the weight that a unit has had on its wrong side."""
 
     rows: Float[Array, "n d+1"]
@@ -43,30 +73,29 @@ class _Corrections(Passes):
     frame: Frame
     has_class: Bool[Array, " classes"]
     patience: int = static()
+    max_iter: int = static()
 
-    def cold_units(self, drawn: None) -> Float[Array, "k d+1"]:
-        return jnp.zeros((self.signs.shape[1], self.rows.shape[1]), self.rows.dtype)
-
-    def items(self, number: Int[Array, ""]) -> tuple[Array, Array]:
-        return self.rows, self.signs * self.weight[:, None]
-
-    def learn(self, units: Array, item: tuple[Array, Array], number: Int[Array, ""]) -> Array:
-        row, steps = item
-        wrong = jnp.sum(units * row[None], axis=1) * jnp.sign(steps) <= 0
-        return units + (steps * wrong)[:, None] * row[None]
+    @property
+    def steps(self) -> Float[Array, "n k"]:
+        return self.signs * self.weight[:, None]
 
     def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
         at: _Pocket = now.values
-        units, count = self.epoch(at.passes.now, now.n_iter, at.passes.key), now.n_iter + 1
-        wrong = jnp.mean(inner_products(self.rows, units) * self.signs <= 0, 1, self.rows.dtype)
-        share = matmul(self.weight, wrong) / jnp.sum(self.weight) + 0 * jnp.sum(units)
-        pocket = choose(
-            share >= now.distance * (1 - 1e-4), (*at[1:], now.distance), (units, count, share)
+        n, count = len(self.rows), now.n_iter + 1
+        order = jnp.arange(n, dtype=jnp.int32)
+        if at.key is not None:
+            order = shuffled(jax.random.fold_in(at.key, now.n_iter), jnp.int32(n), n)
+        units = as_one_kernel(_one_pass, at.now, self.rows, self.steps, order)
+        margins = inner_products(self.rows, units.values) * self.signs
+        wrong = jnp.mean(margins <= 0, 1, self.rows.dtype)
+        share = matmul(self.weight, wrong) / jnp.sum(self.weight) + 0 * jnp.sum(units.values)
+        best, n_passes, least = choose(
+            share >= now.distance * (1 - 1e-4), (*at[1:3], now.distance), (units, count, share)
         )
-        waited = count - pocket[1]
+        waited = count - n_passes
         patient = (waited < self.patience) | (waited < _LEAST_WAIT / jnp.sum(self.weight > 0))
-        values = _Pocket(at.passes._replace(now=units), *pocket[:2])
-        return Iterate(values, flag(Status.RUNNING, (share > 0) & patient), count, pocket[2])
+        status = flag(Status.RUNNING, (share > 0) & patient)
+        return Iterate(_Pocket(units, best, n_passes, at.key), status, count, least)
 
 
 class PerceptronModel(ClassifierModel):
@@ -144,7 +173,7 @@ class Perceptron(IterativeLearner[PerceptronModel], Classifier[PerceptronModel])
         signs = losses.signs(data.y, k, data.X.dtype)
         rows, weight = with_ones(frame.enter(data.X)), data.weight * self.eta0
         patience, has_class = self.n_iter_no_change, data.class_totals > 0
-        return _Corrections(rows, signs, weight, frame, has_class, patience, max_iter=self.max_iter)
+        return _Corrections(rows, signs, weight, frame, has_class, patience, self.max_iter)
 
     def _warm(self, model: PerceptronModel, data: Data) -> PerceptronModel:
         if (model.n_features_in, len(model.has_class)) != (data.X.shape[1], data.n_classes):
@@ -152,20 +181,19 @@ class Perceptron(IterativeLearner[PerceptronModel], Classifier[PerceptronModel])
         return model._named(None, None, None)
 
     def _start(self, task: _Corrections, key: Key, warm: PerceptronModel | None) -> Iterate:
-        earlier = None
+        values = jnp.zeros((task.signs.shape[1], task.rows.shape[1]), task.rows.dtype)
         if warm is not None:
             bias = inner_products(with_ones(warm.frame.enter(task.frame.origin[None])), warm.units)
-            earlier = (
-                jnp.concatenate([warm.coef * task.frame.unit, bias.T], axis=1),
-                ~warm.info.failed,
-            )
+            earlier = jnp.concatenate([warm.coef * task.frame.unit, bias.T], axis=1)
+            values = jnp.where(warm.info.failed, values, earlier)
         key = (jax.random.key(0) if key is None else key) if self.shuffle else None
-        now = task.start(None, earlier, key)
-        return now._replace(values=_Pocket(now.values, now.values.now, now.n_iter))
+        units = _Units(values, jnp.zeros_like(task.signs))
+        return as_only_run(running(_Pocket(units, units, jnp.int32(0), key), values.dtype))
 
     def _finish(self, task: _Corrections, runs: Runs) -> PerceptronModel:
-        passes, best, count = runs.now.values
-        pocketed = runs._replace(
-            now=runs.now._replace(values=passes._replace(now=best), n_iter=count)
+        values, counts = runs.only.values.best
+        # A start is a constant, so the sum of the corrections has all of the derivative.
+        units = known_value(
+            lambda own: matmul((own[0] * own[1]).T, own[2]), values, (counts, task.steps, task.rows)
         )
-        return PerceptronModel(task.learnt(pocketed), task.frame, task.has_class, info=runs.info)
+        return PerceptronModel(units, task.frame, task.has_class, info=runs.info)

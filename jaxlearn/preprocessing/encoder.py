@@ -5,6 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.categories import Coding, as_columns, chosen_columns, columns_of, read_categories
@@ -14,6 +15,7 @@ from jaxlearn.core.keys import Key
 from jaxlearn.core.labels import is_missing
 from jaxlearn.core.model import TransformerModel
 from jaxlearn.core.module import frozen, require_choice, static
+from jaxlearn.core.sums import rows_in_a_block, sum_blocks
 from jaxlearn.core.transformer import Transformer, closed_form
 
 _MAX_OUTPUTS = 1 << 30
@@ -131,6 +133,14 @@ class OneHotEncoder(Transformer[EncoderModel]):
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> EncoderModel:
         sizes = data.n_categories
-        seen = jnp.any((_indicators(data.X, sizes) > 0) & (data.weight > 0)[:, None], axis=0)
-        passed = np.repeat(np.equal(sizes, 0), np.maximum(sizes, 1))
+        passed, widths = np.repeat(np.equal(sizes, 0), np.maximum(sizes, 1)), np.maximum(sizes, 1)
+
+        def count(_: None, rows: Array, weight: Array) -> Array:
+            starts = (np.cumsum(widths) - widths).astype(np.int32)
+            places = starts[None] + jnp.where(rows < np.array(sizes)[None], rows, 0).astype("i4")
+            known = (rows >= 0) & (rows < np.array(sizes)[None])
+            return jnp.zeros(len(passed), weight.dtype).at[places].add(known * weight[:, None])
+
+        rows, present = lax.stop_gradient(data.X), (data.weight > 0).astype(data.X.dtype)
+        seen = sum_blocks(count, None, rows, present, rows_in_a_block(rows)) > 0
         return EncoderModel((seen | passed).astype(data.X.dtype), sizes, info=closed_form())

@@ -11,6 +11,7 @@ from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key
 from jaxlearn.core.model import TransformerModel
 from jaxlearn.core.module import REAL, Setting, require_choice, setting, static
+from jaxlearn.core.moments import mean_of
 from jaxlearn.core.quantiles import column_quantiles
 from jaxlearn.core.transformer import Transformer, closed_form
 
@@ -28,21 +29,33 @@ class ImputerModel(TransformerModel):
         return jnp.where(jnp.isnan(X), self.statistics[None], X)
 
 
-def _means(values: Float[Array, "n d"], weight: Float[Array, "n d"]) -> Float[Array, " d"]:
-    total = jnp.sum(weight, axis=0)
-    share = weight / jnp.where(total > 0, total, 1)[None]
-    rough = lax.stop_gradient(jnp.sum(share * values, axis=0))
-    return rough + jnp.sum(share * (values - rough[None]), axis=0)
+def _known(values: Array, weight: Array) -> tuple[Float[Array, "n d"], Float[Array, "n d"]]:
+    """The values with 0 for a gap, and a weight for each."""
+    return jnp.where(jnp.isnan(values), 0, values), ~jnp.isnan(values) * weight[:, None]
 
 
-def _medians(values: Float[Array, "n d"], weight: Float[Array, "n d"]) -> Float[Array, " d"]:
-    middle, offsets = column_quantiles(values, weight, (0.5,))
+def _known_shares(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, " d"]:
+    return mean_of(lambda _, rows: (~jnp.isnan(rows)).astype(rows.dtype), None, values, weight)
+
+
+def _means(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, " d"]:
+    def offsets(centre: Array, rows: Array) -> Array:
+        return jnp.where(jnp.isnan(rows), 0, rows - centre[None])
+
+    shares = _known_shares(values, weight)
+    shares = jnp.where(shares > 0, shares, 1)
+    rough = lax.stop_gradient(mean_of(offsets, jnp.zeros_like(shares), values, weight) / shares)
+    return rough + mean_of(offsets, rough, values, weight) / shares
+
+
+def _medians(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, " d"]:
+    middle, offsets = column_quantiles(*_known(values, weight), (0.5,))
     return middle + offsets[0]
 
 
-def _modes(values: Float[Array, "n d"], weight: Float[Array, "n d"]) -> Float[Array, " d"]:
+def _modes(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, " d"]:
     """The least of the values with the most weight."""
-    values, weight = lax.sort_key_val(values.T, weight.T, is_stable=False)
+    values, weight = lax.sort_key_val(*(own.T for own in _known(values, weight)), is_stable=False)
     ends = jnp.cumsum(weight, axis=1)
     first = jnp.diff(values, axis=1, prepend=-jnp.inf) > 0
     run = lax.stop_gradient(ends - lax.cummax(lax.stop_gradient(first * (ends - weight)), axis=1))
@@ -83,12 +96,11 @@ class SimpleImputer(Transformer[ImputerModel]):
         return True
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> ImputerModel:
-        known = ~jnp.isnan(data.X)
-        values, weight = jnp.where(known, data.X, 0), known * data.weight[:, None]
+        values, weight = data.X, data.weight
         statistics = jnp.full(values.shape[1], self.fill_value, values.dtype)
         if self.strategy != "constant":
             own = _STATISTICS[self.strategy](values, weight)
-            statistics = jnp.where(jnp.any(weight > 0, axis=0), own, statistics)
+            statistics = jnp.where(_known_shares(values, weight) > 0, own, statistics)
         if len(coded := np.flatnonzero(data.n_categories)):
-            statistics = statistics.at[coded].set(_modes(values[:, coded], weight[:, coded]))
+            statistics = statistics.at[coded].set(_modes(values[:, coded], weight))
         return ImputerModel(statistics, info=closed_form(statistics))

@@ -7,12 +7,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxlearn.core.blocks import heaviest_row
 from jaxlearn.core.data import Data
 from jaxlearn.core.keys import Key
 from jaxlearn.core.model import TransformerModel
 from jaxlearn.core.module import static
-from jaxlearn.core.moments import column_ends, column_spreads, weighted_mean
+from jaxlearn.core.moments import column_ends, column_moments
 from jaxlearn.core.quantiles import column_quantiles
 from jaxlearn.core.transformer import Transformer, closed_form
 
@@ -76,12 +75,6 @@ class MinMaxScalerModel(ScalerModel):
         return scaled if self.limits is None else jnp.clip(scaled, *self.limits)
 
 
-def _from_a_row(data: Data) -> tuple[Float[Array, " d"], Float[Array, "n d"]]:
-    """One of the rows, and all less that one: statistics of those keep their digits."""
-    anchor = heaviest_row(data.X, data.weight)
-    return anchor, data.X - anchor[None]
-
-
 def _parts(anchor: Array, offset: Array | None, spread: Array | None) -> dict[str, Any]:
     """The fields that centre on ``anchor + offset`` and divide by `spread`, if not None."""
     zero = jnp.zeros_like(anchor)
@@ -121,8 +114,7 @@ class StandardScaler(Transformer[StandardScalerModel]):
     with_std: bool = static(default=True)
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> StandardScalerModel:
-        anchor, rows = _from_a_row(data)
-        offset, std = weighted_mean(rows, data.weight), column_spreads(rows, data.weight)
+        anchor, offset, std = column_moments(data.X, data.weight)
         parts = _parts(anchor, offset if self.with_mean else None, std if self.with_std else None)
         return StandardScalerModel(**parts, mean=anchor + offset, std=std)
 

@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxlearn.core.blocks import take
 from jaxlearn.core.data import Data
 from jaxlearn.core.inputs import as_targets, series_values
 from jaxlearn.core.keys import Key
@@ -17,7 +18,7 @@ from jaxlearn.core.labels import as_classes, encode_labels
 from jaxlearn.core.learner import Call, Schema
 from jaxlearn.core.model import TransformerModel
 from jaxlearn.core.module import frozen, is_float, is_traced, require_choice, require_count, static
-from jaxlearn.core.moments import column_spreads, sum_by_group, weighted_mean
+from jaxlearn.core.moments import column_moments, column_reach, mean_of, weighted_mean
 from jaxlearn.core.transformer import Transformer, closed_form
 
 
@@ -41,27 +42,51 @@ class SelectorModel(TransformerModel):
         return self.selected if indices else mask
 
 
-def _standardised(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, "n d"]:
-    values = values - values[jnp.argmax(weight)][None]
-    spread = column_spreads(values, weight)
-    return (values - weighted_mean(values, weight)[None]) / jnp.where(spread > 0, spread, 1)[None]
+def _scaled(origin: tuple[Array, Array], rows: Array) -> Array:
+    return (rows - origin[0][None]) * origin[1][None]
+
+
+def _origin(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> tuple[Array, Array]:
+    """A row, and the factors that bring the others within 1 of it."""
+    anchor, reach = column_reach(values, weight)
+    return anchor, 1 / jnp.where(reach > 0, reach, 1)
+
+
+def _split_by_classes(data: Data) -> tuple[Array, Array]:
+    origin, totals = _origin(data.X, data.weight), data.class_totals
+    sums = data.sums_by_class(lambda origin, X, _: _scaled(origin, X), origin)
+    means = sums / jnp.where(totals > 0, totals, 1)[:, None]
+
+    def squares(shared: tuple, rows: tuple[Array, Array]) -> Array:
+        return jnp.square(_scaled(shared[0], rows[0]) - take(shared[1], rows[1]))
+
+    between = weighted_mean(jnp.square(means - weighted_mean(means, totals)[None]), totals)
+    return between, mean_of(squares, (origin, means), (data.X, data.y), data.weight)
+
+
+def _split_by_a_line(data: Data) -> tuple[Array, Array]:
+    if data.y.ndim > 1:
+        raise ValueError("SelectKBest scores columns against one target, but y has several.")
+    origin, weight, y = _origin(data.X, data.weight), data.weight, data.y[:, None]
+    anchor, offset, spread = column_moments(y, weight)
+    rows = data.X, (y - anchor[None] - offset[None]) / jnp.where(spread > 0, spread, 1)[None]
+    centre = origin, mean_of(_scaled, origin, data.X, weight)
+
+    def centred(centre: tuple, X: Array) -> Array:
+        return _scaled(centre[0], X) - centre[1][None]
+
+    def squares(shared: tuple, rows: tuple[Array, Array]) -> Array:
+        return jnp.square(centred(shared[0], rows[0]) - rows[1] * shared[1][None])
+
+    slope = mean_of(lambda centre, own: centred(centre, own[0]) * own[1], centre, rows, weight)
+    return slope * slope, mean_of(squares, (centre, slope), rows, weight)
 
 
 def _f_statistics(data: Data) -> Float[Array, " d"]:
     """The variance that the classes, or a line in y, explain over that which they leave."""
-    X, weight = _standardised(data.X, data.weight), data.weight
-    if data.n_classes:
-        totals = data.class_totals
-        sums = sum_by_group(X * weight[:, None], data.y, data.n_classes)
-        explained = (sums / jnp.where(totals > 0, totals, 1)[:, None])[data.y]
-        terms = jnp.sum(totals > 0)
-    else:
-        if data.y.ndim > 1:
-            raise ValueError("SelectKBest scores columns against one target, but y has several.")
-        y = _standardised(data.y[:, None], weight)
-        explained, terms = y * weighted_mean(X * y, weight)[None], jnp.int32(2)
-    between, within = (weighted_mean(part**2, weight) for part in (explained, X - explained))
-    freedom = jnp.maximum(jnp.sum(weight) - terms, 1) / jnp.maximum(terms - 1, 1)
+    between, within = (_split_by_classes if data.n_classes else _split_by_a_line)(data)
+    terms = jnp.sum(data.class_totals > 0) if data.n_classes else 2
+    freedom = jnp.maximum(jnp.sum(data.weight) - terms, 1) / jnp.maximum(terms - 1, 1)
     return jnp.where(between > 0, between / within * freedom, 0)
 
 

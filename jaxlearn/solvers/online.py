@@ -16,6 +16,7 @@ from jaxlearn.core.implicit import known_value
 from jaxlearn.core.keys import Key
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.status import Status, flag
+from jaxlearn.solvers.shuffling import shuffled
 
 
 def as_repeats(weight: Float[Array, " n"]) -> Float[Array, " n"]:
@@ -81,7 +82,7 @@ class Passes(Module):
         items = self.items(number)
         n = n_rows(items)
         if key is not None:
-            items = take(items, jax.random.permutation(jax.random.fold_in(key, number), n))
+            items = take(items, shuffled(jax.random.fold_in(key, number), jnp.int32(n), n))
 
         def learn(units: Array, block: PyTree) -> tuple[Array, None]:
             return lax.scan(lambda now, item: (self.learn(now, item, number), None), units, block)

@@ -10,9 +10,9 @@ from jaxlearn.core.batching import in_any_member
 from jaxlearn.core.blocks import map_blocks
 from jaxlearn.core.dissimilarity import lacks_direction, unit_rows
 from jaxlearn.core.distances import inner_products, matmul, summed_differences
-from jaxlearn.core.frame import Frame, column_ranges
+from jaxlearn.core.frame import Frame
 from jaxlearn.core.module import Module, static
-from jaxlearn.core.moments import sum_by_group
+from jaxlearn.core.moments import column_ends, sum_by_group
 from jaxlearn.core.nearest import NARROW, Codebook, block_size
 from jaxlearn.core.quantiles import group_medians
 from jaxlearn.core.sums import sum_blocks
@@ -90,7 +90,7 @@ class Points(Module):
         centres: Array | None = None,
     ) -> Self:
         """Bring screened rows into their space, which must also hold any earlier `centres`."""
-        ends = jnp.stack(column_ranges(X, weight))
+        ends = column_ends(*lax.stop_gradient((X, weight)))
         space = Space.around(metric, ends if centres is None else jnp.concatenate([ends, centres]))
         rows = space.enter(X)
         fixed = lax.stop_gradient(rows)

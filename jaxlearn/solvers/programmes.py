@@ -42,6 +42,7 @@ from jaxlearn.solvers.solution import Solution, conclude
 # Least-squares problems are factored while their cubes add up to no more than this: a few seconds.
 _DENSE_WORK = 6144**3
 # The primal solver takes over beyond this many rows, if they are also four for each unknown.
+# Least squares takes it one step, and so it takes over from an eighth of them.
 _PRIMAL_ROWS = 2048
 
 
@@ -224,7 +225,8 @@ class DualLearner(IterativeLearner[Fitted]):
         if self.solver != "auto" or not (self.kernel.has_basis and self._has_primal):
             return self.solver == "primal"
         size = jax.eval_shape(lambda: self.kernel.basis(data.X)).shape[1]
-        return (data.pair_size or len(data.X)) > max(_PRIMAL_ROWS, 4 * size)
+        least = _PRIMAL_ROWS // (8 if self._is_least_squares else 1)
+        return (data.pair_size or len(data.X)) > max(least, 4 * size)
 
     @property
     def _is_least_squares(self) -> bool:
