@@ -121,3 +121,15 @@ def test_a_column_that_is_constant_but_for_rounding_is_accepted():
 def test_float64_separates_them(float64):
     X = 1.7e9 + col(0, 1, 20, 21)
     assert jl.SVC().fit(X, [0, 0, 1, 1]).predict(X).tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("learner", [jl.StandardScaler(), jl.SimpleImputer()])
+def test_a_large_table_is_checked_on_the_host_to_the_same_effect(learner):
+    X = np.random.default_rng(0).normal(3, 2, (40_000, 7)).astype("f4")
+    X[::9, 2] = np.nan if learner._takes_gaps else 0
+    assert learner._call(X, None, None).data.is_clean
+    weighted = learner.fit(X, sample_weight=np.ones(len(X)))
+    assert_close(learner.fit_transform(X), weighted.transform(jnp.asarray(X)), 1e-6)
+    X[-1, 5] = np.inf
+    with pytest.raises(ValueError, match=r"infinity.*column 5"):
+        learner.fit(X)
