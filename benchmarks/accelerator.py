@@ -14,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxlearn as jl
+from benchmarks import page
 from benchmarks.datasets import held_out_score, split
-from benchmarks.harness import OURS, Case, measure, print_table
+from benchmarks.harness import OURS, Case, measure
 
 KEY, STEPS, CLUSTERS = jax.random.key(0), 20, 64
 
@@ -100,7 +101,7 @@ def main(divisor):
     results = {}
     for name, build in builds.items():
         results[name] = measure(Case("", name, build))
-        print_table(name, [results[name]])
+        print(page.markdown([page.as_row(results[name])]), flush=True)
 
     def share_of_limit(name, work_per_row):
         least = STEPS * many * max(work_per_row / operations, 4 * d / traffic)

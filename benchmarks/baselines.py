@@ -76,9 +76,10 @@ def summarise(results):
 
     peaks = [r.peak_gb for r in results if r.case.name == "neighbours"]
     return {
-        ("Neighbours against scikit-learn, geometric mean", "2"): mean(
-            lambda case: case.name in SETS
-        ),
+        ("Neighbours against scikit-learn", "2"): mean(lambda case: case.name in SETS),
         ("100,000 against 100,000, peak GB", "under 1"): max(peaks, default=None),
-        **{(name, "1"): mean(lambda case, name=name: name in case.name) for name in BAYES},
+        **{
+            (f"{name} against scikit-learn", "1"): mean(lambda case, name=name: name in case.name)
+            for name in BAYES
+        },
     }

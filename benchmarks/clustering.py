@@ -194,7 +194,7 @@ def method(name, data):
     peer = getattr(cluster if kind == "KMeans" else mixture, kind)(16, random_state=0, tol=1e9)
     ours = getattr(jl, kind)(16, tol=1e9).fit(X, key=jax.random.key(0))
     models = {OURS: ours, SKLEARN: peer.fit(X)}
-    return {own: partial(getattr(model, call), X) for own, model in models.items()}, lambda *_: "–"
+    return {own: partial(getattr(model, call), X) for own, model in models.items()}, lambda *_: ""
 
 
 def million(learner):
@@ -202,7 +202,7 @@ def million(learner):
     warnings.simplefilter("ignore", jl.ConvergenceWarning)
     X = np.random.default_rng(0).standard_normal((1_000_000, 32), np.float32)
     call = partial(learner.fit, X, key=jax.random.key(0)) if learner else lambda: None
-    return {OURS: call}, lambda *_: "–"
+    return {OURS: call}, lambda *_: ""
 
 
 def cases():
@@ -272,12 +272,12 @@ def summarise(results):
 
     peaks = [result.peak_gb for result in results if result.case.table == "a million rows"]
     return {
-        ("KMeans against the fastest peer, geometric mean", "2"): mean(ratios("KMeans")),
+        ("KMeans against the fastest peer", "2"): mean(ratios("KMeans")),
         ("The same from one start", "2"): mean(ratios("KMeans from one start")),
         ("GaussianMixture against scikit-learn", "15"): mean(ratios("GaussianMixture", SKLEARN)),
         ("The same against gmmx", "2"): mean(ratios("GaussianMixture", "gmmx")),
-        ("Hierarchies against SciPy, least", "1"): min(
-            ratios("AgglomerativeClustering"), default=None
+        ("Hierarchies of 10,000 rows against SciPy, least", "1"): min(
+            (r.speedup() for r in results if r.case.name.endswith(", 10000")), default=None
         ),
         ("FuzzyART against artlib", "10"): mean(ratios("FuzzyART")),
         ("A million rows, most GB beyond the data", "under 1"): peaks and max(peaks) - min(peaks),

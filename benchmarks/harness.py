@@ -2,10 +2,13 @@
 
 import dataclasses
 import multiprocessing
+import resource
+import signal
 import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +16,7 @@ import jax
 
 OURS = "jaxlearn"
 _SECONDS_EACH, _MAX_REPEATS = 3.0, 15
+MOST_SECONDS, MOST_BYTES = 600, 20 << 30
 
 
 @dataclasses.dataclass
@@ -20,8 +24,10 @@ class Case:
     """One row of a table.
 
     `build` returns a call for each contestant, and a function from a call's result to its quality.
-    `cold` asks for the first call's time and peak memory too. `pause` is the seconds before each
-    turn, which let the last contestant's threads stop spinning.
+    `cold` asks for the first call's time and peak memory too, or without `warm` alone.
+    `pause` is the seconds before each
+    turn, which let the last contestant's threads stop spinning. A case that is `brief` repeats for
+    a sixth of the time, and gives the first calls in this process, with its caches emptied.
     """
 
     table: str
@@ -29,6 +35,8 @@ class Case:
     build: Callable
     cold: bool = False
     pause: float = 0.01
+    brief: bool = False
+    warm: bool = True
 
 
 @dataclasses.dataclass
@@ -38,6 +46,7 @@ class Result:
     quality: dict
     first_call: float | None = None
     peak_gb: float | None = None
+    firsts: dict = dataclasses.field(default_factory=dict)
 
     def speedup(self, peer=None):
         """How many times faster we are than `peer`, or than the fastest one."""
@@ -59,47 +68,48 @@ def _time(call):
 
 
 def _first_call(case):
-    calls, _ = case.build()
+    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    signal.alarm(MOST_SECONDS)
+    calls, judge = case.build()
     jax.block_until_ready(jax.numpy.zeros(1) + 1)  # Starting the backend is not compilation.
-    seconds, _ = _time(calls[OURS])
+    seconds, outcome = _time(calls[OURS])
     # Unlike getrusage, Linux's own high-water mark does not inherit the parent's.
     peak_kb = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-    return seconds, int(peak_kb) / 1e6
+    return seconds, int(peak_kb) / 1e6, "" if case.warm else judge(OURS, outcome)
+
+
+def _in_a_new_process(case):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return pool.submit(_first_call, case).result()
+        except (BrokenProcessPool, MemoryError, jax.errors.JaxRuntimeError) as error:
+            print(f"{case.name}: {error!r}"[:300])
+            return None, None, "**over a cap**"
 
 
 def measure(case):
     """Median warm times. Contestants take turns, so that a busy machine slows them alike."""
+    if not case.warm:
+        *figures, quality = _in_a_new_process(case)
+        return Result(case, {}, {OURS: quality}, *figures)
     calls, judge = case.build()
-    times, quality = {}, {}
+    times, quality, firsts = {}, {}, {}
+    allowed, least = (_SECONDS_EACH / 6, 1) if case.brief else (_SECONDS_EACH, 3)
     for name, call in calls.items():
+        if case.brief and not firsts:
+            jax.clear_caches()
         seconds, outcome = _time(call)
         quality[name] = judge(name, outcome)
+        firsts |= {name: seconds} if case.brief and OURS in name else {}
         # A peer's first call counts when it is too long to repeat, and ours never does.
-        times[name] = [seconds] if OURS not in name and seconds > _SECONDS_EACH else []
+        times[name] = [seconds] if OURS not in name and seconds > allowed else []
     for _ in range(_MAX_REPEATS):
         for name, call in calls.items():
-            if sum(times[name]) < _SECONDS_EACH or (OURS in name and len(times[name]) < 3):
+            if sum(times[name]) < allowed or (OURS in name and len(times[name]) < least):
                 time.sleep(case.pause)
                 times[name].append(_time(call)[0])
-    result = Result(case, {name: statistics.median(own) for name, own in times.items()}, quality)
+    medians = {name: statistics.median(own) for name, own in times.items()}
+    result = Result(case, medians, quality, firsts=firsts)
     if case.cold:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            result.first_call, result.peak_gb = pool.submit(_first_call, case).result()
+        result.first_call, result.peak_gb, _ = _in_a_new_process(case)
     return result
-
-
-def print_table(title, results):
-    """Print the results as a Markdown table."""
-    names = list(dict.fromkeys(name for result in results for name in result.seconds))
-    header = ["Case", *(f"{name}, s" for name in names), "Ratio", "Quality, same order"]
-    cold = any(result.case.cold for result in results)
-    header += ["First call, s", "Peak, GB"] * cold
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for result in results:
-        cells = [result.case.name]
-        cells += [f"{result.seconds[n]:.3g}" if n in result.seconds else "" for n in names]
-        ratio = f"{result.speedup():.2f}" if len(result.seconds) > 1 else ""
-        cells += [ratio, ", ".join(result.quality.values())]
-        if cold:
-            cells += [f"{v:.2f}" if v else "" for v in (result.first_call, result.peak_gb)]
-        print(f"| {' | '.join(cells)} |", flush=True)

@@ -173,7 +173,7 @@ def large(learner, rows):
     """The idle row gives the memory of the process and its data alone."""
     X = np.random.default_rng(0).standard_normal((rows, 16), np.float32)
     X *= 0.8 ** np.arange(16, dtype=np.float32)
-    return {OURS: partial(learner.fit, X, key=KEY) if learner else lambda: None}, lambda *_: "–"
+    return {OURS: partial(learner.fit, X, key=KEY) if learner else lambda: None}, lambda *_: ""
 
 
 def cases():
@@ -219,7 +219,7 @@ def summarise(results):
     large = {r.case.name.split(",")[0]: r for r in results if r.case.table == "large"}
     extra = {"idle", "SOM"} <= set(large) and large["SOM"].peak_gb - large["idle"].peak_gb
     return {
-        ("SOM against MiniSom, geometric mean", "20"): mean("SOM"),
+        ("SOM against MiniSom", "20"): mean("SOM"),
         ("Online SOM against MiniSom", "5"): mean("online SOM"),
         ("SOM against somoclu", "2"): mean("SOM against somoclu"),
         ("SOM against torchsom", "2"): mean("SOM against torchsom"),

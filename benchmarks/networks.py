@@ -67,6 +67,4 @@ def cases():
 def summarise(results):
     """Each target beside its measured figure."""
     ratios = [r.speedup() for r in results if r.case.table == "MLP" and r.case.name in SETS]
-    return {
-        ("The MLP against scikit-learn, geometric mean", "3"): ratios and geometric_mean(ratios)
-    }
+    return {("The MLP against scikit-learn", "3"): ratios and geometric_mean(ratios)}

@@ -130,6 +130,6 @@ def summarise(results):
         return ratios and geometric_mean(ratios)
 
     return {
-        ("GLVQ against sklvq's defaults, geometric mean", "10"): mean("sklvq"),
+        ("GLVQ against sklvq's defaults", "10"): mean("sklvq"),
         ("The same against the faster of its two solvers", "10"): mean(None),
     }

@@ -146,11 +146,13 @@ def summarise(results):
 
     large = [result for result in rows("primal") if result.first_call]
     return {
-        ("tune with compilation against the grid, geometric mean", "3"): mean(
+        ("tune with compilation against GridSearchCV", "3"): mean(
             [result.seconds[SKLEARN] / result.first_call for result in rows("tune")]
         ),
-        ("The same, warm", ""): mean([result.speedup() for result in rows("tune")]),
-        ("grid_search against the grid, geometric mean", "5"): mean(
+        ("tune against GridSearchCV, warm", ""): mean(
+            [result.speedup() for result in rows("tune")]
+        ),
+        ("grid_search against GridSearchCV", "5"): mean(
             [result.speedup() for result in rows("grid_search")]
         ),
         ("A million rows, seconds with compilation", "under 60"): max(

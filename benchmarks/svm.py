@@ -183,17 +183,21 @@ def summarise(results):
     gradients = [1 / result.speedup() for result in rows("grad", "")]
     compiling = [r.first_call - r.seconds[OURS] for r in fits + svr if r.first_call]
     return {
-        ("SVC.fit against the faster peer, geometric mean", "2"): mean(fits),
+        ("SVC.fit against the faster of scikit-learn and intelex", "2"): mean(fits),
         ("SVC.fit against scikit-learn, large sets", "10"): mean(rows("fit", LARGE), SKLEARN),
         ("SVC.fit against scikit-learn, worst set", "1"): min(
             (result.speedup(SKLEARN) for result in fits), default=None
         ),
         ("SVR.fit against the faster peer", "2"): mean(svr),
         ("SVR.fit against scikit-learn", "10"): mean(svr, SKLEARN),
-        ("predict against intelex, geometric mean", "2"): mean(rows("predict", "")),
-        ("1,000 fits in a vmap against a loop", "5"): mean(rows("vmap", "")),
-        ("Value and gradient in fits, worst set", "at most 3"): max(gradients, default=None),
-        ("Compilation in seconds, worst set", "at most 2"): max(compiling, default=None),
+        ("SVC.predict against intelex", "2"): mean(rows("predict", "")),
+        ("1,000 small SVC fits in one vmap against a scikit-learn loop", "5"): mean(
+            rows("vmap", "")
+        ),
+        ("An SVM's loss and gradient, in fits, worst set", "at most 3"): max(
+            gradients, default=None
+        ),
+        ("An SVM's compilation in seconds, worst set", "at most 2"): max(compiling, default=None),
         ("Peak GB at 100,000 rows", "under 2"): max(
             (result.peak_gb for result in rows("sizes", "synthetic-100000")), default=None
         ),

@@ -36,11 +36,12 @@ SHARED = {
     "PCA": {"n_components": 8},
     "CategoricalNB": {"min_categories": 6},
 }
-# The most rows, where the time of either side grows with their square.
+# The most rows, where more would take either side minutes.
 MOST_ROWS = {
     **dict.fromkeys(("SVC", "SVR", "OneClassSVM", "OneVsOne", "Pipeline", "KMedoids"), 20_000),
     **dict.fromkeys(("KNeighborsClassifier", "KNeighborsRegressor", "FuzzyART"), 20_000),
     **dict.fromkeys(("FuzzyARTMAP", "KernelPerceptron", "BayesPerceptron"), 20_000),
+    **{name: 20_000 for name in NAMES if name.startswith(("Bagging", "AdaBoost"))},
     **dict.fromkeys(("LSSVC", "KernelRidge", "OneVsRest", "Calibrated", "MDS", "Sammon"), 2000),
     **dict.fromkeys(("DirectSVM", "SparseSVM", "AgglomerativeClustering", "ClassicalMDS"), 2000),
     **{name: 2000 for name in NAMES if name.endswith("Machine")},
@@ -170,9 +171,11 @@ def cases():
     for rows in SIZES:
         for name in NAMES:
             if rows <= MOST_ROWS.get(name, rows):
-                yield Case(f"{rows:,} rows", name, partial(by_size, name, rows), pause=0.03)
+                yield Case(
+                    f"{rows:,} rows", name, partial(by_size, name, rows), pause=0.03, brief=True
+                )
     for name in NAMES:
-        yield Case("interfaces", name, partial(by_interface, name))
+        yield Case("interfaces", name, partial(by_interface, name), brief=True)
 
 
 def summarise(results):
@@ -181,9 +184,23 @@ def summarise(results):
     for rows in SIZES:
         own = [r for r in results if r.case.table == f"{rows:,} rows" and SKLEARN in r.seconds]
         ratios = [result.speedup(SKLEARN) for result in own]
-        figures[f"Every learner on {rows:,} rows against scikit-learn, geometric mean", "2"] = (
+        figures[f"Every learner on {rows:,} rows against scikit-learn", "2"] = (
             ratios and geometric_mean(ratios)
         )
         if rows >= 2000:
             figures[f"The worst on {rows:,} rows", "1"] = min(ratios, default=None)
     return figures
+
+
+def losses(results, count=8):
+    """The slowest learners beside their fastest peer from 2,000 rows on, each at its worst."""
+    large = [f"{rows:,} rows" for rows in SIZES if rows >= 2000]
+    worst = {}
+    for result in sorted(
+        (own for own in results if own.case.table in large and SKLEARN in own.seconds),
+        key=lambda own: own.speedup(),
+    ):
+        peer = min(set(result.seconds) - {OURS}, key=result.seconds.get)
+        row = {"Learner": f"`{result.case.name}`", "Size": result.case.table, "Fastest peer": peer}
+        worst.setdefault(result.case.name, row | {"Ratio": f"{result.speedup():.2f}×"})
+    return list(worst.values())[:count]

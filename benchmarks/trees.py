@@ -73,7 +73,7 @@ def predict(data):
 
 def large(learner):
     X, y, *_ = split("synthetic-500000x16")
-    return {OURS: partial(learner.fit, X, y, key=KEY)}, lambda *_: "–"
+    return {OURS: partial(learner.fit, X, y, key=KEY)}, lambda *_: ""
 
 
 def cases():
@@ -109,10 +109,14 @@ def summarise(results):
         return ratios and geometric_mean(ratios)
 
     peaks = [result.peak_gb for result in results if result.case.table == "500,000 rows"]
+    cold = [r for r in results if r.first_call and r.case.name == "magic"]
     return {
-        ("One tree against scikit-learn, geometric mean", "1"): mean("one tree"),
-        ("A forest's fit", "2"): mean("forest"),
-        ("Its predictions", "2"): mean("forest, predict"),
+        ("One tree against scikit-learn", "1"): mean("one tree"),
+        ("A forest's fit against scikit-learn", "2"): mean("forest"),
+        ("A forest's predictions against scikit-learn", "2"): mean("forest, predict"),
         ("Boosting against LightGBM", "1"): mean("boosting", LIGHTGBM),
         ("500,000 rows, peak GB", "under 4"): max(peaks, default=None),
+        ("Compilation on magic in seconds, worst", "under 5"): max(
+            (result.first_call - result.seconds[OURS] for result in cold), default=None
+        ),
     }

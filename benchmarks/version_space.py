@@ -25,11 +25,11 @@ PEERS = {
     "SparseSVM": partial(loops.sparse_svm, C=1.0),
 }
 TARGETS = {
-    "KernelPerceptron": "20×",
-    "BayesPerceptron": "20×",
-    "BilliardBayesPointMachine": "20×",
-    "PCenterMachine": "3×",
-    "AnalyticCenterMachine": "1×",
+    "KernelPerceptron": "20",
+    "BayesPerceptron": "20",
+    "BilliardBayesPointMachine": "20",
+    "PCenterMachine": "3",
+    "AnalyticCenterMachine": "1",
 }
 LARGE = "5,000 rows"
 
@@ -91,7 +91,7 @@ def summarise(results):
     figures = {}
     for name, target in TARGETS.items():
         ratios = [r.speedup() for r in results if r.case.name == name and len(r.seconds) > 1]
-        figures[f"{name} against NumPy, geometric mean", target] = ratios and geometric_mean(ratios)
+        figures[f"{name} against NumPy", target] = ratios and geometric_mean(ratios)
     first_calls = [r.first_call for r in results if r.case.table == LARGE]
     figures["Slowest first call on 5,000 rows, s", "under 60"] = max(first_calls, default=None)
     return figures

@@ -24,7 +24,13 @@ _RELATIVES = (
 _COSTLY_POINTS = ("test_05", "test_06_a_binary", "test_07", "test_09", "test_10")
 
 
+# The default run tries wide data, which compiles again, where exponentials could underflow.
+_WIDE = ("[GaussianMixture]", "[GTM]", "[SoftSOM]", "[GaussianNB]", "[PCA]", "[SVC]")
+
+
 def is_slow(name):
+    if "test_stress_more_features" in name:
+        return not any(own in name for own in _WIDE)
     if any(f"[{own}]" in name for own in _RELATIVES) and any(own in name for own in _COSTLY_POINTS):
         return True
     return any(own in name for own in _LONG)

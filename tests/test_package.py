@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.__main__ import FAMILIES
+from benchmarks import page
+from benchmarks.__main__ import FAMILIES, PAGE, README, summarised
 from jaxlearn.core.learner import Learner
 from tests.subjects import DOCS, EXCEPTIONS, LEARNERS
 
@@ -75,6 +76,14 @@ def test_every_learner_is_found_documented_and_benchmarked():
         assert "gradient" in kind.__doc__
         assert name in (DOCS / "api.md").read_text("utf-8")
         assert f'"{name}"' in benchmarks
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_benchmark_page_has_every_table_and_the_summaries_follow_from_them():
+    texts = PAGE.read_text("utf-8"), README.read_text("utf-8")
+    tables = {f"{name}: {case.table}" for name, own in FAMILIES.items() for case in own.cases()}
+    assert tables <= set(page.names(texts[0]))
+    assert summarised(*texts) == texts
 
 
 def test_importing_changes_no_setting_and_loads_no_extra():
