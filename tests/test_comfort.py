@@ -1,4 +1,8 @@
 import inspect
+import itertools
+import signal
+import threading
+import time
 
 import jax
 import numpy as np
@@ -6,6 +10,7 @@ import pandas as pd
 import pytest
 
 import jaxlearn as jl
+from jaxlearn.core import driver
 from jaxlearn.core.module import public_fields
 from tests.subjects import LEARNERS
 from tests.support import assert_close, problem
@@ -64,3 +69,21 @@ def test_progress_is_ignored_under_a_trace_of_constants():
     (X, y), learner = problem(), jl.BaggingClassifier(jl.GaussianNB(), n_estimators=3)
     traced = jax.jit(lambda: learner.fit(X, y, key=KEY, progress=True))()
     assert_close(traced.predict_proba(X), learner.fit(X, y, key=KEY).predict_proba(X), 1e-6)
+
+
+def test_ctrl_c_ends_the_long_members_of_a_wrapper_too(monkeypatch):
+    chunks = itertools.count()
+
+    def endless(tasks, runs, n_steps):
+        if next(chunks) == 3:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.01)
+        return runs
+
+    monkeypatch.setattr(driver, "_advance_in_lanes", endless)
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        jl.OneVsRest(jl.Perceptron()).fit(*problem(7000, 3))
+    for thread in set(threading.enumerate()) - before:
+        thread.join(60)
+        assert not thread.is_alive()

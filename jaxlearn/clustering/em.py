@@ -12,8 +12,11 @@ from jaxlearn.clustering.maximisation import invert, maximise, whitened_floor
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import WORK_PER_STEP, Iterate, repeat, running
 from jaxlearn.core.module import Module, static
-from jaxlearn.core.status import Status, flag
+from jaxlearn.core.status import Status, flag, worst
 from jaxlearn.solvers.minimisation import Stopping
+
+# In the mean log likelihood, and in a component's standard deviations.
+_GRAVE_FALL, _GRAVE_BLUR = 0.25, 5e-3
 
 
 def work_per_iteration(n: int, d: int, k: int, covariance_type: str) -> int:
@@ -100,7 +103,16 @@ class EM(Module):
         record = old.record.at[now.n_iter].set(noted, mode="drop")
         new = Estimate(gaussians, factor, jnp.bool(False), step, likelihood, record)
         status = flag(Status.RUNNING, (distance >= self.stopping.tol) & (distance > 0))
+        status = worst(status, flag(Status.SINGULAR, self._is_lost(now, likelihood)))
         return Iterate(new, status, now.n_iter + ~old.rough, distance)
+
+    def _is_lost(self, now: Iterate, likelihood: Array) -> Bool[Array, ""]:
+        """Whether the likelihood fell, with a component so thin that rounding is the cause."""
+        old, eps = now.values, jnp.finfo(likelihood.dtype).eps
+        blur = (
+            eps * self.spread * len(self.floor) ** 0.5 * jnp.max(jnp.abs(old.gaussians.whitening))
+        )
+        return (now.n_iter > 1) & (likelihood < old.likelihood - _GRAVE_FALL) & (blur > _GRAVE_BLUR)
 
     def _distance(self, old: Estimate, likelihood: Array, step: Array) -> Float[Array, ""]:
         """The change in the likelihood, or for a derivative, the squared distance still to go."""

@@ -16,8 +16,8 @@ from jaxlearn.compose.wrapper import Wrapper, Wrapping, joint_info, require_clas
 from jaxlearn.core.blocks import blank_result
 from jaxlearn.core.data import Data
 from jaxlearn.core.in_parts import Ensemble, Shared
-from jaxlearn.core.keys import require_key
-from jaxlearn.core.learner import Call, Fitted, Learner, Schema, fit_traced
+from jaxlearn.core.keys import Key, require_key
+from jaxlearn.core.learner import Call, Fitted, Learner, Schema
 from jaxlearn.core.model import Model, RegressorModel, SharesModel
 from jaxlearn.core.module import static
 from jaxlearn.core.status import is_failure
@@ -81,14 +81,14 @@ class _Bagging(Resampler[Fitted], Wrapping[Fitted], Ensemble[Fitted]):
     def _n_members(self, data: Data) -> int:
         return self.n_estimators
 
-    def _member(self, shared: Shared, number: Array) -> Any:
+    def _part(self, shared: Shared, number: Array) -> tuple[Any, Data, Key]:
         data = shared.data
         whole = data.weight * ~is_failure(shared.fault)
         weight, _, own = self._sample(whole, require_key(shared.key, self), number)
         if data.n_classes:  # A sample of one class can teach nothing.
             n_classes = jnp.sum(data.replace(weight=weight).class_totals > 0)
             weight = jnp.where(n_classes > 1, weight, whole)
-        return fit_traced(self.learner, data.replace(weight=weight), own)
+        return self.learner, data.replace(weight=weight), own
 
     def _joined(self, shared: Shared, members: Any) -> Fitted:
         info = joint_info(members.info, ~is_failure(shared.fault))

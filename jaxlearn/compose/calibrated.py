@@ -12,8 +12,7 @@ from jaxlearn.compose.platt import fit_sigmoid
 from jaxlearn.compose.wrapper import Wrapper, joint_info
 from jaxlearn.core.data import Data
 from jaxlearn.core.in_parts import Ensemble, Shared
-from jaxlearn.core.keys import subkey
-from jaxlearn.core.learner import fit_traced
+from jaxlearn.core.keys import Key, subkey
 from jaxlearn.core.masks import unpermute
 from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.module import require_count, static
@@ -121,12 +120,14 @@ class Calibrated(Wrapper[CalibratedModel], Ensemble[CalibratedModel]):
     def _plan(self, data: Data) -> tuple[Array, Array]:
         return _deal_folds(data, self.cv, self._is_precomputed)
 
-    def _member(self, shared: Shared, number: Array) -> tuple[Array, ClassifierModel]:
+    def _part(self, shared: Shared, number: Array) -> tuple[Any, Data, Key]:
         data, key, fault, (fold, spare) = shared
-        held_out = fold == number
-        weight = data.weight * ~((held_out & spare) | is_failure(fault))
-        model = fit_traced(self.learner, data.replace(weight=weight), subkey(key, number))
-        scores = model._class_scores(data.X).reshape(len(fold), -1)
+        weight = data.weight * ~(((fold == number) & spare) | is_failure(fault))
+        return self.learner, data.replace(weight=weight), subkey(key, number)
+
+    def _kept(self, shared: Shared, number: Array, model: Any) -> tuple[Array, ClassifierModel]:
+        held_out = shared.plan[0] == number
+        scores = model._class_scores(shared.data.X).reshape(len(held_out), -1)
         return jnp.where(held_out[:, None], scores, 0), model
 
     def _joined(self, shared: Shared, members: Any) -> CalibratedModel:

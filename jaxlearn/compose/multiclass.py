@@ -13,8 +13,8 @@ from jaxlearn.core.batching import map_members
 from jaxlearn.core.blocks import map_blocks, take
 from jaxlearn.core.data import Data
 from jaxlearn.core.in_parts import Ensemble, Shared
-from jaxlearn.core.keys import subkey
-from jaxlearn.core.learner import Fitted, fit_traced
+from jaxlearn.core.keys import Key, subkey
+from jaxlearn.core.learner import Fitted
 from jaxlearn.core.model import ClassifierModel
 from jaxlearn.core.status import Status, flag, is_failure, worst
 from jaxlearn.core.supervised import ANY_ROWS
@@ -113,11 +113,14 @@ class OneVsOne(_Reduction[OneVsOneModel]):
     def _n_members(self, data: Data) -> int:
         return math.comb(data.n_classes, 2)
 
+    def _rows_of_a_member(self, data: Data) -> int:
+        return data.pair_size
+
     def _plan(self, data: Data) -> pairs.Pairs:
         weight = weigh_classes(self.learner, data.y, data.weight)[1]
         return pairs.in_row_order(pairs.split_into_pairs(data), weight)
 
-    def _member(self, shared: Shared, number: Array) -> ClassifierModel:
+    def _part(self, shared: Shared, number: Array) -> tuple[Any, Data, Key]:
         learner, data = self._binary(shared)
         lower, higher = (jnp.asarray(own)[number] for own in pairs.class_pairs(data.n_classes))
         if self._is_precomputed:  # Its columns are tied to all the rows.
@@ -126,7 +129,7 @@ class OneVsOne(_Reduction[OneVsOneModel]):
             X, y, weight = take((data.X, data.y, data.weight), shared.plan.rows[number])
             weight *= jnp.arange(len(weight)) < shared.plan.size[number]
         part = _two_classes(data, X, y == higher, weight)
-        return fit_traced(learner, part, subkey(shared.key, number))
+        return learner, part, subkey(shared.key, number)
 
     def _joined(self, shared: Shared, members: Any) -> OneVsOneModel:
         return OneVsOneModel(**self._parts(shared, members, pairs.is_contested))
@@ -155,10 +158,10 @@ class OneVsRest(_Reduction[OneVsRestModel]):
     def _n_members(self, data: Data) -> int:
         return 1 if data.n_classes == 2 else data.n_classes
 
-    def _member(self, shared: Shared, number: Array) -> ClassifierModel:
+    def _part(self, shared: Shared, number: Array) -> tuple[Any, Data, Key]:
         learner, data = self._binary(shared)
         part = _two_classes(data, data.X, data.y == number + (data.n_classes == 2), data.weight)
-        return fit_traced(learner, part, subkey(shared.key, number))
+        return learner, part, subkey(shared.key, number)
 
     def _joined(self, shared: Shared, members: Any) -> OneVsRestModel:
         count = self._n_members(shared.data)

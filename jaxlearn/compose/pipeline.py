@@ -28,7 +28,10 @@ from jaxlearn.preprocessing.select import SelectKBest
 def _of_last_step(name: str) -> Callable[..., Array]:
     def method(self: "PipelineModel", X: Array) -> Array:
         if not hasattr(self._last, name):
-            raise AttributeError(f"The last step, {type(self._last).__name__}, has no {name[1:]}.")
+            hint = " Wrap its learner in Calibrated." * (name == "_predict_proba")
+            raise AttributeError(
+                f"The last step, {type(self._last).__name__}, has no {name[1:]}.{hint}"
+            )
         for step in self.steps[:-1]:
             X = step._transform(X)
         return getattr(self._last, name)(X)

@@ -96,18 +96,22 @@ def fold_blocks(
 def _map_across(function: Callable[[Any], Any], rows: PyTree, limit: int, n_devices: int) -> Any:
     """`map_blocks` with blocks that hold equal parts of each device's rows."""
     n = n_rows(rows)
-    n_blocks = -(-n // (limit * n_devices))
-    size = -(-n // (n_blocks * n_devices))
+    each = -(-n // n_devices)
+    n_blocks = -(-each // limit)
+    size = -(-each // n_blocks)
 
     def deal(leaf: Array) -> Array:
-        parts = leaf.reshape(n_devices, n_blocks, size, *leaf.shape[1:])
+        # Each device pads its own rows. Padding the whole would move them all.
+        padding = [(0, 0), (0, n_blocks * size - each)] + [(0, 0)] * (leaf.ndim - 1)
+        parts = jnp.pad(leaf.reshape(n_devices, each, *leaf.shape[1:]), padding, "edge")
+        parts = parts.reshape(n_devices, n_blocks, size, *leaf.shape[1:])
         return lax.collapse(parts.swapaxes(0, 1), 1, 3)
 
     def gather(leaf: Array) -> Array:
-        parts = leaf.reshape(n_blocks, n_devices, size, *leaf.shape[2:])
-        return lax.collapse(parts.swapaxes(0, 1), 0, 3)[:n]
+        parts = leaf.reshape(n_blocks, n_devices, size, *leaf.shape[2:]).swapaxes(0, 1)
+        return lax.collapse(lax.collapse(parts, 1, 3)[:, :each], 0, 2)[:n]
 
-    blocks = jax.tree.map(deal, split(pad_rows(rows, n_devices * n_blocks * size, "edge")))
+    blocks = jax.tree.map(deal, split(pad_rows(rows, n_devices * each, "edge")))
     results = lax.map(jax.checkpoint(function, prevent_cse=False), split(blocks, 1))
     return jax.tree.map(gather, split(results, 1))
 

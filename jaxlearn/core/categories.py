@@ -38,7 +38,8 @@ def columns_of(X: Any, names: Names = None) -> tuple[list[Any], list[bool]]:
             # Otherwise NumPy would turn the numbers beside text into text.
             table = series_values(np.array(X, object))
         else:
-            table = series_values(X) if isinstance(X, np.ndarray) else as_numbers(X, "X")
+            is_plain = isinstance(X, np.ndarray) or len(getattr(X, "shape", ())) == 1
+            table = series_values(X) if is_plain and not is_traced(X) else as_numbers(X, "X")
         require_table(table.shape, "X")
         if isinstance(table, jax.Array) and not is_traced(table):
             table = np.asarray(table)
@@ -155,7 +156,8 @@ class Coding:
             if not is_traced(codes) and (unknown := np.isinf(codes) & present).any():
                 raise ValueError(
                     f"There is an unknown category in {where}: {values[unknown].tolist()[0]!r}. "
-                    "With handle_unknown='ignore' it is encoded as zeros."
+                    "Drop the column if it names rows, as an ID does. Otherwise "
+                    "OneHotEncoder(handle_unknown='ignore') encodes the category as zeros."
                 )
         return array_module(encoded).stack(encoded).T
 

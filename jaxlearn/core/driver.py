@@ -13,7 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.batching import map_members, one_by_one_on_cpu, vmap_runs
-from jaxlearn.core.host import lanes, progress_bar, threads
+from jaxlearn.core.host import lanes, progress_bar, stop_if_abandoned, threads
 from jaxlearn.core.status import Info, Status, flag, is_failure, worst
 
 _HISTORY = 32
@@ -167,6 +167,7 @@ def run_in_chunks(task: Task, runs: Runs, progress: str | None) -> Runs:
     tasks, n_steps = lanes(task, len(runs.n_steps)), 1
     with progress_bar(progress) as bar:
         while np.any(np.asarray(runs.now.status) == Status.RUNNING):
+            stop_if_abandoned()
             began = time.perf_counter()
             runs = _advance_in_lanes(tasks, runs, n_steps)
             fitting = n_steps * _SECONDS_PER_CHUNK / (time.perf_counter() - began)

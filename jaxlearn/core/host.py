@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,6 +15,8 @@ from jaxtyping import PyTree
 
 # The devices that the independent parts of a plain call may spread over, if the user gave a mesh.
 _DEVICES: ContextVar[tuple[Any, ...]] = ContextVar("devices", default=())
+# In a thread of `threads`, whether its caller has left.
+_ABANDONED: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 @contextlib.contextmanager
@@ -54,7 +57,10 @@ def threads(count: int) -> Iterator[Callable[..., Future]]:
     # These settings belong to a thread, and a new one would not inherit them.
     x64, device, mesh = jax.enable_x64.value, jax.default_device.value, jax.sharding.get_mesh()
 
+    abandoned = threading.Event()
+
     def call(function: Callable[..., Any], *arguments: Any) -> Any:
+        _ABANDONED.set(abandoned)
         with jax.enable_x64(x64), jax.default_device(device), jax.set_mesh(mesh):
             return function(*arguments)
 
@@ -62,7 +68,14 @@ def threads(count: int) -> Iterator[Callable[..., Future]]:
     try:
         yield lambda *job: pool.submit(call, *job)
     finally:
+        abandoned.set()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """End a job of `threads` whose caller has left. Ctrl-C itself reaches only the main thread."""
+    if (abandoned := _ABANDONED.get()) is not None and abandoned.is_set():
+        raise CancelledError
 
 
 def progress_bar(title: str | None, total: int | None = None) -> Any:

@@ -11,12 +11,16 @@ from jaxtyping import Array, Int
 from jaxlearn.core.batching import map_members
 from jaxlearn.core.data import Data
 from jaxlearn.core.host import in_turns, is_spreading, joined, lanes
+from jaxlearn.core.iterative import IterativeLearner
 from jaxlearn.core.keys import Key
 from jaxlearn.core.learner import Fitted, Learner, fit_traced, run, stamp
 from jaxlearn.core.module import (
     is_plain_call,
 )
 from jaxlearn.core.sharding import mesh_of, on_any_mesh
+
+# A member of no more rows than this ends soon enough in one program.
+_FEW = 4096
 
 
 class LongLearner(Learner[Fitted]):
@@ -48,6 +52,8 @@ class Shared(NamedTuple):
 class Ensemble(LongLearner[Fitted]):
     """A learner whose members do not depend on each other, so that they can share the cores."""
 
+    learner: Any
+
     @abc.abstractmethod
     def _n_members(self, data: Data) -> int: ...
 
@@ -55,8 +61,16 @@ class Ensemble(LongLearner[Fitted]):
         """The work that is done once for all members."""
         return None
 
+    def _rows_of_a_member(self, data: Data) -> int:
+        return len(data.X)
+
     @abc.abstractmethod
-    def _member(self, shared: Shared, number: Int[Array, ""]) -> Any: ...
+    def _part(self, shared: Shared, number: Int[Array, ""]) -> tuple[Learner, Data, Key]:
+        """What that member is fitted with."""
+
+    def _kept(self, shared: Shared, number: Int[Array, ""], model: Any) -> Any:
+        """What `_joined` needs of it."""
+        return model
 
     @abc.abstractmethod
     def _joined(self, shared: Shared, members: Any) -> Fitted:
@@ -65,14 +79,16 @@ class Ensemble(LongLearner[Fitted]):
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> Fitted:
         shared = Shared(data, key, fault, self._plan(data))
         numbers = jnp.arange(self._n_members(data), dtype=jnp.int32)
-        return self._joined(shared, map_members(partial(self._member, shared), numbers))
+        return self._joined(shared, map_members(partial(_member, self, shared), numbers))
 
     def _run(self, data: Data, key: Key, earlier: Any = None, progress: bool = False) -> Fitted:
         if not goes_in_turns(self, data, key, progress):
             return fit_traced(self, data, key)
         inputs, count = _share(self, data, key), self._n_members(data)
         title = type(self).__name__ if progress else None
-        return _joined(*inputs, joined(in_turns(_member, lanes(inputs, count), count, title)))
+        is_long = isinstance(self.learner, IterativeLearner) and self._rows_of_a_member(data) > _FEW
+        members = in_turns(_long_member if is_long else _member, lanes(inputs, count), count, title)
+        return _joined(*inputs, joined(members))
 
 
 @jax.jit
@@ -83,7 +99,17 @@ def _share(learner: Ensemble, data: Data, key: Key) -> tuple[Ensemble, Shared]:
 
 @jax.jit
 def _member(learner: Ensemble, shared: Shared, number: Array) -> Any:
-    return learner._member(shared, number)
+    return learner._kept(shared, number, fit_traced(*learner._part(shared, number)))
+
+
+_part = jax.jit(lambda learner, shared, number: learner._part(shared, number))
+_kept = jax.jit(lambda learner, shared, number, model: learner._kept(shared, number, model))
+
+
+def _long_member(learner: Ensemble, shared: Shared, number: Array) -> Any:
+    """`_member` in the driver's chunks, between which Ctrl-C can end it."""
+    own, data, key = _part(learner, shared, number)
+    return _kept(learner, shared, number, own._run(data, key))
 
 
 @jax.jit

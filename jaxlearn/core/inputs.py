@@ -81,7 +81,7 @@ def as_numbers(values: Any, name: str) -> Any:
         except ValueError as error:
             raise ValueError(f"{name} has rows of different lengths.") from error
     if array.dtype.kind in "cmM":
-        raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}. Convert or drop it.")
     if array.dtype.kind in "OUST":
         try:
             return array.astype(np.float64)
@@ -139,7 +139,8 @@ def require_table(shape: tuple[int, ...], name: str) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"{name} must be 2-D, with shape (rows, features), but has shape {shape}. Use "
-            "reshape(-1, 1) for one feature or reshape(1, -1) for one row."
+            "reshape(-1, 1) for one feature. One row must be a table too, as reshape(1, -1) or a "
+            "frame's iloc[[0]] gives."
         )
     if shape[1] == 0:
         raise ValueError(f"{name} has no features.")
@@ -195,14 +196,10 @@ def as_weights(sample_weight: Any, X: Matrix) -> Any:
     return per_row(weight, "sample_weight", len(X))
 
 
-def is_sound(X: np.ndarray, gaps: bool) -> bool:
-    """Whether a matrix holds no infinity, and no NaN unless `gaps`."""
-    return bool(not np.isinf(X).any() if gaps else np.isfinite(X).all())
-
-
 def require_finite(X: Matrix, name: str, names: Names = None, gaps: bool = False) -> None:
     """Raise, naming the first column of a concrete matrix with infinity, or NaN unless `gaps`."""
-    if is_sound(X := np.asarray(X), gaps):
+    X = np.asarray(X)
+    if not np.isinf(X).any() if gaps else np.isfinite(X).all():
         return
     missing = np.isnan(X) & (not gaps)
     column = int(np.argmax((missing if missing.any() else np.isinf(X)).any(axis=0)))

@@ -9,19 +9,24 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.blocks import Block, heaviest_row, sweep
-from jaxlearn.core.distances import matmul
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.sharding import mesh_of
 from jaxlearn.core.sums import rows_in_a_block, sum_blocks
 
+_SHORT_SUM = 4096
+
 
 def mean_of(
-    term: Callable[[Any, Any], Array], shared: Any, rows: Any, weight: Float[Array, " n"]
-) -> Array:
+    term: Callable[[Any, Any], Any], shared: Any, rows: Any, weight: Float[Array, " n"]
+) -> Any:
     """The mean of ``term(shared, rows)`` over the rows, in blocks. It is 0 for no weight."""
 
-    def add(shared: Any, rows: Any, share: Array) -> Array:
-        return matmul(share, term(shared, rows))
+    def add(shared: Any, rows: Any, share: Array) -> Any:
+        # Not a product, which adds in turn, so that one large term would swallow the rest.
+        return jax.tree.map(
+            lambda own: jnp.sum(own * jnp.expand_dims(share, range(1, own.ndim)), axis=0),
+            term(shared, rows),
+        )
 
     total, limit = jnp.sum(weight), rows_in_a_block(jax.tree.leaves(rows)[0])
     return sum_blocks(add, shared, rows, weight / jnp.where(total > 0, total, 1), limit)
@@ -29,8 +34,13 @@ def mean_of(
 
 def weighted_mean(values: Float[Array, "n ..."], weight: Float[Array, " n"]) -> Array:
     """The mean over rows. It is exact for constant columns, and 0 weight throughout is safe."""
-    anchor = heaviest_row(values, weight)
-    return anchor + mean_of(lambda anchor, rows: rows - anchor[None], anchor, values, weight)
+
+    def from_point(point: Array) -> Array:
+        return point + mean_of(lambda point, rows: rows - point[None], point, values, weight)
+
+    mean = from_point(heaviest_row(values, weight))
+    # That row may be an outlier, and a long sum of large terms drifts.
+    return mean if len(values) <= _SHORT_SUM else from_point(lax.stop_gradient(mean))
 
 
 def sample_divisor(weight: Float[Array, " n"]) -> Float[Array, ""]:
@@ -47,7 +57,7 @@ def sum_by_group(values: Float[Array, "n ..."], group: Int[Array, " n"], count: 
     differences from each group's rough mean.
     """
     rough = jax.ops.segment_sum(values, group, count)
-    if len(values) <= 4096:
+    if len(values) <= _SHORT_SUM:
         return rough
     sizes = jax.ops.segment_sum(jnp.ones_like(group, jnp.int32), group, count).astype(values.dtype)
     sizes = sizes.reshape(-1, *[1] * (values.ndim - 1))
@@ -85,27 +95,30 @@ def column_reach(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> tup
     return anchor, jnp.max(jnp.abs(ends - anchor[None]), axis=0)
 
 
-def _deviations(shared: tuple[Array, Array, Array], rows: Array) -> Array:
-    anchor, unit, mean = shared
-    return (rows - anchor[None]) / unit[None] - mean[None]
+def _moments(values: Array, weight: Array, reach: Array) -> tuple[Array, Array, Array]:
+    """A point near the mean, and from there each column's mean and variance in units of `reach`."""
+    unit, anchor = jnp.where(reach > 0, reach, 1), heaviest_row(values, weight)
 
+    def powers(shared: tuple[Array, Array], rows: Array) -> tuple[Array, Array]:
+        deviations = (rows - shared[0][None]) / shared[1][None]
+        return deviations, jnp.square(deviations)
 
-def _moments(values: Array, weight: Array, anchor: Array, reach: Array) -> tuple[Array, Array]:
-    """Each column's mean and variance, from `anchor` in units of `reach`, so none overflows."""
-    unit = jnp.where(reach > 0, reach, 1)
-    mean = mean_of(_deviations, (anchor, unit, jnp.zeros_like(unit)), values, weight)
-    shared = anchor, unit, mean
-    return mean, mean_of(lambda *own: jnp.square(_deviations(*own)), shared, values, weight)
+    rough = mean_of(
+        lambda *own: powers(*own)[0], (anchor, unit), *lax.stop_gradient((values, weight))
+    )
+    # Without the barrier, XLA may take the rounding of the sum to be 0.
+    anchor = lax.optimization_barrier(anchor + rough * unit)
+    mean, square = mean_of(powers, (anchor, unit), values, weight)
+    return anchor, mean, jnp.maximum(square - mean * mean, 1e-30)
 
 
 def column_moments(
     values: Float[Array, "n d"], weight: Float[Array, " n"]
 ) -> tuple[Float[Array, " d"], Float[Array, " d"], Float[Array, " d"]]:
-    """One of the rows, the mean's offset from it, and each column's standard deviation."""
-    anchor, reach = column_reach(values, weight)
-    mean, variance = _moments(values, weight, anchor, reach)
-    offset = mean * jnp.where(reach > 0, reach, 1)
-    return anchor, offset, reach * jnp.sqrt(jnp.where(reach > 0, variance, 1))
+    """A point near the mean, the mean's offset from it, and each column's standard deviation."""
+    reach = column_reach(values, weight)[1]
+    anchor, mean, variance = _moments(values, weight, reach)
+    return anchor, mean * jnp.where(reach > 0, reach, 1), reach * jnp.sqrt(variance)
 
 
 def column_spreads(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, " d"]:
@@ -116,6 +129,7 @@ def column_spreads(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> F
 def spread(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, ""]:
     """The standard deviation of all entries together."""
     ends = column_ends(*lax.stop_gradient((values, weight)))
-    anchor, reach = jnp.min(ends), jnp.max(ends) - jnp.min(ends)
-    means, variances = _moments(values, weight, anchor[None], reach[None])
-    return reach * jnp.sqrt(jnp.where(reach > 0, jnp.mean(variances) + jnp.var(means), 1))
+    reach = jnp.max(ends) - jnp.min(ends)
+    anchor, means, variances = _moments(values, weight, reach[None])
+    means += (anchor - anchor[0]) / jnp.where(reach > 0, reach, 1)
+    return reach * jnp.sqrt(jnp.mean(variances) + jnp.var(means))

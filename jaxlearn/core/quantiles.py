@@ -87,7 +87,7 @@ def column_quantiles(
     There may be a weight for each entry. A column without weight gives 0.
     """
     (n, d), weight = values.shape, weight.reshape(len(weight), -1)
-    total, count = jnp.sum(weight, axis=0), jnp.sum(weight > 0, axis=0, dtype=weight.dtype)
+    total, count = (jnp.sum(own, 0, weight.dtype)[None] for own in (weight, weight > 0))
     width = jnp.where(total > 0, jnp.minimum(1, total / jnp.maximum(count, 1)), 1)
     start = jnp.array(levels, values.dtype)[:, None] * (total - width)
     # A little inside the window, which may end exactly where a row does.

@@ -80,8 +80,8 @@ _MESSAGES = {
         f"solution. Use a finite C. For a very thin margin, {_FLOAT64}."
     ),
     Status.SINGULAR: (
-        "The linear system is singular at this precision. Standardise X, use a larger ridge (a "
-        f"higher alpha or a lower C), or {_FLOAT64}."
+        "The linear system or a covariance is singular at this precision. Standardise X, use a "
+        f"larger ridge (a higher alpha or reg_covar, or a lower C), or {_FLOAT64}."
     ),
     Status.EMPTY_VERSION_SPACE: (
         "The version space is empty at this precision: the data is not separable with this kernel. "

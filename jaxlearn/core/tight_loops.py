@@ -14,6 +14,8 @@ from jaxtyping import Array, Float, Int, Integer
 from jaxlearn.core.sharding import mesh_of, on_every_device
 
 Result = TypeVar("Result")
+# From about twice this many values on, XLA gives a sum to a library, which one kernel cannot call.
+SHORT = 2048
 
 
 def entry(array: Array, position: Any) -> Array:
@@ -88,7 +90,7 @@ def _reduce(values: Array, start: int, operation: Any) -> Array:
 
 
 def short_sums(values: Float[Array, "k n"]) -> Float[Array, " k"]:
-    """The sum of each row, in a form that one kernel can hold."""
+    """The sum of each row, in a form that one kernel can hold for `SHORT` values in all."""
     size, zero = (1, values.shape[1]), np.zeros((), values.dtype)
     return lax.reduce_window(values, zero, lax.add, size, size, "VALID")[:, 0]
 

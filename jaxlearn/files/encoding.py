@@ -61,7 +61,8 @@ def encode(value: Any, tensors: Tensors) -> Any:
         what = f"The class {type(value).__name__}" if has_fields else repr(value)
         raise TypeError(
             f"{what} cannot be saved. If it is a class, a function or an optimiser of your own, "
-            "pass it to jaxlearn.register. If it is a label or a category, make it text."
+            "pass it to jaxlearn.register. If it is a label or a category, make it text. If it is "
+            "the result of a search, save its model."
         )
     value = value.blanked() if isinstance(value, Expansion) else value
     fields = {own: encode(getattr(value, own), tensors) for own in _field_names(type(value))}

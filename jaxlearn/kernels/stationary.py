@@ -63,6 +63,7 @@ class RBF(_Radial):
     Args:
         gamma: One number, or one for each feature. The default is scikit-learn's "scale",
             ``1 / (n_features * X.var())``.
+        per_feature: Whether that default is one for each column, from its own spread.
 
     Example:
         >>> print(jl.kernels.RBF(gamma=1.0)([[0.0]], [[0.0], [1.0]]).round(3))

@@ -50,7 +50,8 @@ class MDSModel(EmbeddingModel):
     """A fitted `MDS` or `Sammon`. `transform` gives each new row its own least stress.
 
     Attributes:
-        stress: That of the embedding, or after clustering that of the centres.
+        stress: That of the embedding, or after clustering that of the centres. For `MDS` it is a
+            plain sum of squares, in the units of X.
         stresses: The same after each iteration, and then NaN. It never rises.
     """
 

@@ -1,6 +1,7 @@
 """Rosenblatt's threshold unit."""
 
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -20,6 +21,7 @@ from jaxlearn.core.module import POSITIVE, Module, Setting, frozen, require_coun
 from jaxlearn.core.status import Status, flag
 from jaxlearn.core.supervised import Classifier
 from jaxlearn.core.tight_loops import (
+    SHORT,
     as_one_kernel,
     entry,
     in_strides,
@@ -85,7 +87,8 @@ class _Corrections(Module):
         order = jnp.arange(n, dtype=jnp.int32)
         if at.key is not None:
             order = shuffled(jax.random.fold_in(at.key, now.n_iter), jnp.int32(n), n)
-        units = as_one_kernel(_one_pass, at.now, self.rows, self.steps, order)
+        run = partial(as_one_kernel, _one_pass) if at.now.values.size < SHORT else _one_pass
+        units = run(at.now, self.rows, self.steps, order)
         margins = inner_products(self.rows, units.values) * self.signs
         wrong = jnp.mean(margins <= 0, 1, self.rows.dtype)
         share = matmul(self.weight, wrong) / jnp.sum(self.weight) + 0 * jnp.sum(units.values)

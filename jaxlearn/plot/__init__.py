@@ -11,6 +11,7 @@ from jaxlearn.plot.maps import (
     hit_map,
     label_map,
     u_matrix,
+    unit_images,
     unit_values,
 )
 from jaxlearn.plot.training import confusion_matrix, learning_curve
@@ -31,6 +32,7 @@ __all__ = [
     "shepard",
     "tree",
     "u_matrix",
+    "unit_images",
     "unit_values",
     "version_space",
     "voronoi",

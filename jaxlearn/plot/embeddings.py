@@ -13,10 +13,23 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+def _fanned_out(points: np.ndarray) -> np.ndarray:
+    """Each heap of over two points on one spot becomes a small sunflower."""
+    extent = np.ptp(points, axis=0).max() or 1
+    spots = np.round((points - points.min(axis=0)) * (500 / extent))
+    _, spot, sizes = np.unique(spots, axis=0, return_inverse=True, return_counts=True)
+    order, rank = np.argsort(spot, kind="stable"), np.empty(len(points))
+    rank[order] = np.arange(len(points)) - (np.cumsum(sizes) - sizes)[spot[order]]
+    radius = np.sqrt(rank) * min(0.006, 0.04 / sizes.max() ** 0.5) * extent * (sizes[spot] > 2)
+    return points + radius[:, None] * np.stack([np.cos(2.4 * rank), np.sin(2.4 * rank)], axis=1)
+
+
 def embedding(
     points: Any, y: Any = None, *, values: Any = None, ax: "Axes | None" = None
 ) -> "Axes":
     """Draw the first two coordinates of `points` to one scale.
+
+    Points that would hide each other, as a map's do on its units, are fanned out a little.
 
     Args:
         points: What a map's ``transform`` or ``fit_transform`` gives.
@@ -36,7 +49,7 @@ def embedding(
     if y is not None:
         index, palette = colour_classes(ax, y, len(points))
         colours = palette[index]
-    dots = ax.scatter(points[:, 0], points[:, 1], 10, colours, linewidths=0)
+    dots = ax.scatter(*_fanned_out(points[:, :2]).T, 10, colours, linewidths=0)
     if values is not None:
         ax.figure.colorbar(dots, ax=ax, shrink=0.8)
     ax.set_aspect("equal", adjustable="datalim")

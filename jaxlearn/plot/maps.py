@@ -30,7 +30,7 @@ def _cells(ax: "Axes", model: MapModel, sizes: Any = 1, **style: Any) -> "PolyCo
     corners = np.stack([np.cos(angles), np.sin(angles)], axis=1) / (2 * np.cos(np.pi / sides))
     centres = model.grid.positions[:, None, ::-1]
     cells = PolyCollection(list(centres + np.reshape(sizes, (-1, 1, 1)) * corners), **style)
-    ax.add_collection(cells)
+    ax.add_collection(cells).set_clip_on(False)
     low, high = (end(centres + corners, axis=(0, 1)) for end in (np.min, np.max))
     ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
     ax.set_axis_off()
@@ -95,7 +95,10 @@ def component_planes(model: MapModel, features: Any = None, *, axes: Any = None)
     if unknown := [own for own in features if own not in names and own not in range(len(names))]:
         raise ValueError(f"The model has no features {unknown}.")
     if not 1 <= len(features) <= 64:
-        raise ValueError(f"Choose 1 to 64 columns with features=; got {len(features)}.")
+        raise ValueError(
+            f"Choose 1 to 64 columns with features=; got {len(features)}. For pixels, use "
+            "plot.unit_images."
+        )
     if axes is None:
         columns = math.ceil(math.sqrt(len(features)))
         rows = math.ceil(len(features) / columns)
@@ -138,6 +141,39 @@ def label_map(model: MapModel, X: Any, y: Any, *, ax: "Axes | None" = None) -> "
     shares = counts.max(axis=1) / np.maximum(counts.sum(axis=1), 1)
     _cells(ax, model, facecolors="white", edgecolors="lightgrey", linewidths=0.5)
     _cells(ax, model, np.sqrt(shares), facecolors=colours[counts.argmax(axis=1)], linewidths=0)
+    return ax
+
+
+def unit_images(model: Any, shape: tuple[int, int], *, ax: "Axes | None" = None) -> "Axes":
+    """Draw each unit of a map in its place, or the centres of clusters in rows of ten, as an image.
+
+    Args:
+        model: A map, or a model with `cluster_centers` or `means`, fitted on flattened images.
+        shape: An image's height and width.
+        ax: Where to draw. The default is a new figure.
+
+    Example:
+        >>> X = jax.random.uniform(jax.random.key(0), (60, 6))
+        >>> ax = jl.plot.unit_images(jl.SOM((4, 5)).fit(X), (2, 3))
+    """
+    name = next(
+        (own for own in ("codebook", "cluster_centers", "means") if hasattr(model, own)), ""
+    )
+    units = np.asarray(getattr(model, name, ()))
+    if units.ndim != 2 or units.shape[1] != math.prod(shape):
+        raise ValueError(
+            f"This needs one map or clustering of {math.prod(shape)} features; got {model!r}."
+        )
+    places = np.stack(np.divmod(np.arange(len(units)), 10), axis=1)
+    if isinstance(model, MapModel):
+        places = np.c_[np.arange(len(units)) // model.grid.shape[1], model.grid.positions[:, 1]]
+    corners = np.round(places * np.add(shape, 1)).astype(int)
+    sheet = np.full(corners.max(axis=0) + shape, np.nan)
+    for (top, left), unit in zip(corners, units, strict=True):
+        sheet[top : top + shape[0], left : left + shape[1]] = unit.reshape(shape)
+    ax = axes_or_new(ax)
+    ax.imshow(sheet, cmap="gray")
+    ax.set_axis_off()
     return ax
 
 

@@ -54,7 +54,7 @@ def plane_points(model: Model, X: Any, plot: str) -> np.ndarray:
     if model.n_features_in != 2 or points.shape[1] != 2:
         raise ValueError(
             f"{plot} draws two features, but the model has {model.n_features_in} and X has "
-            f"{points.shape[1]}."
+            f"{points.shape[1]}. For more, draw plot.embedding(PCA(2).fit_transform(X), labels)."
         )
     require_finite(points, "X")
     return points

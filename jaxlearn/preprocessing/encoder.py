@@ -15,6 +15,7 @@ from jaxlearn.core.keys import Key
 from jaxlearn.core.labels import is_missing
 from jaxlearn.core.model import TransformerModel
 from jaxlearn.core.module import frozen, require_choice, static
+from jaxlearn.core.status import warn
 from jaxlearn.core.sums import rows_in_a_block, sum_blocks
 from jaxlearn.core.transformer import Transformer, closed_form
 
@@ -129,6 +130,14 @@ class OneHotEncoder(Transformer[EncoderModel]):
                 f"The {max(coding.sizes)} categories of {where} are too many to encode for "
                 f"{len(columns[0])} rows. Drop that column, or merge its rare categories."
             )
+        for column, size in enumerate(coding.sizes):
+            if self.columns is self.categories is None and size > max(50, len(columns[0]) / 2):
+                warn(
+                    f"With {size} categories in {len(columns[0])} rows, "
+                    f"{label_column('X', column, names)} looks like an ID, which says nothing of "
+                    "new rows. Drop it, or to keep it, list the columns to encode in columns=.",
+                    UserWarning,
+                )
         return coding
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> EncoderModel:

@@ -28,8 +28,10 @@ def _field(node: Any, name: str, path: str) -> str | int:
     """The field, or the place in a pipeline, that one part of `path` names."""
     known = _fields(node)
     if name not in known:
+        deeper = [own for own in all_settings(node) if own.endswith(f".{name}")]
         raise UnknownSettingError(
-            f"{path!r} is no setting: {type(node).__name__} has no {name!r}, only {list(known)}."
+            f"{path!r} is no setting: {type(node).__name__} has no {name!r}, only "
+            f"{deeper or list(known)}."
         )
     return known[name]
 
@@ -48,13 +50,15 @@ def get_setting(learner: Any, path: str) -> Any:
 def with_settings(node: Any, settings: Mapping[str, Any], above: str = "") -> Any:
     """A copy with each dotted name set. A new "kernel" is in place before "kernel.gamma" is set."""
     grouped: dict[str | int, dict[str, Any]] = {}
+    written: dict[str | int, str] = {}
     for path, value in settings.items():
         name, _, rest = path.partition(".")
-        grouped.setdefault(_field(node, name, above + path), {})[rest] = value
+        grouped.setdefault(field := _field(node, name, above + path), {})[rest] = value
+        written[field] = name
     changes: dict[Any, Any] = {}
     for field, own in grouped.items():
         child = own.pop("") if "" in own else _child(node, field)
-        changes[field] = with_settings(child, own, f"{above}{field}.") if own else child
+        changes[field] = with_settings(child, own, f"{above}{written[field]}.") if own else child
     if isinstance(node, Pipeline):
         return node.replace(steps=[changes.get(*step) for step in enumerate(node.steps)])
     return node.replace(**changes)

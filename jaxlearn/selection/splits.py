@@ -14,6 +14,7 @@ from jaxlearn.core.inputs import per_row, series_values
 from jaxlearn.core.keys import Key
 from jaxlearn.core.labels import distinct, is_missing
 from jaxlearn.core.module import array_module, is_traced, require_count
+from jaxlearn.core.sharding import on_any_mesh
 
 
 class Folds(NamedTuple):
@@ -139,6 +140,7 @@ def make_folds(
     return Folds.of(~test, test, -(-n // cv))
 
 
+@on_any_mesh
 def _take_rows(values: Any, rows: Any) -> Any:
     if is_traced(values, rows):
         return jnp.asarray(values)[rows]

@@ -183,3 +183,10 @@ def test_a_bad_start_is_named():
     with pytest.raises(ValueError, match="positive definite"):
         jl.GaussianMixture(precisions_init=[[[-1]]]).fit(col(0, 1, 2), key=KEY)
     assert_close(jl.GaussianMixture().fit(col(0, 1, 2)).means, [[1]])
+
+
+def test_a_covariance_too_thin_for_float32_is_an_error_and_no_endless_fall():
+    X = np.random.default_rng(0).uniform(0, 2550, (60, 80)).astype("f4")
+    with pytest.raises(ValueError, match=r"singular.*reg_covar"):
+        jl.GaussianMixture(2, means_init=X[:2]).fit(X)
+    assert jl.GaussianMixture(2, means_init=X[:2] / 2550).fit(X / 2550).info.converged

@@ -133,3 +133,6 @@ def test_a_large_table_is_checked_on_the_host_to_the_same_effect(learner):
     X[-1, 5] = np.inf
     with pytest.raises(ValueError, match=r"infinity.*column 5"):
         learner.fit(X)
+    X[-1] = 3e38
+    with pytest.raises(ValueError, match="too large"):
+        learner.fit(X)

@@ -46,13 +46,13 @@ def scores(model, X):
     return getattr(model, next(name for name in methods if hasattr(model, name)))(X)
 
 
-def wide_arrays(compiled):
+def wide_arrays(compiled, n=N):
     """The shapes in one device's program that could hold all of X."""
     shapes = {
         tuple(map(int, own.split(",")))
         for own in re.findall(r"f32\[([\d,]+)\]", compiled.as_text())
     }
-    return {own for own in shapes if D in own and math.prod(own) >= N * D}
+    return {own for own in shapes if D in own and math.prod(own) >= n * D}
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=lambda own: type(own).__name__)
@@ -70,6 +70,21 @@ def test_sharded_rows_give_one_devices_answer_and_stay_apart(learner):
 
         compiled = jax.jit(steps).lower(*by_rows((X, Y))).compile()
     assert not wide_arrays(compiled)
+
+
+@pytest.mark.parametrize("learner", LEARNERS[:-1], ids=lambda own: type(own).__name__)
+def test_so_do_rows_that_fill_no_whole_number_of_blocks(learner):
+    n, sharding = 1_000_008, by_rows(Y).sharding
+    shapes = [
+        jax.ShapeDtypeStruct(*own, sharding=sharding) for own in (((n, D), "f4"), ((n,), "i4"))
+    ]
+    answer = jax.jit(lambda X, y: scores(learner.fit(X, y, key=KEY), X))
+    assert not wide_arrays(answer.lower(*shapes).compile(), n)
+
+
+def test_sharded_rows_can_be_split():
+    parts = jl.train_test_split(by_rows(X, AxisType.Explicit), key=KEY)
+    assert_close(parts[1], jl.train_test_split(X, key=KEY)[1])
 
 
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])

@@ -32,6 +32,12 @@ def test_its_corrections_are_scikit_learns():
     assert_close(model.intercept, peer.intercept_, 1e-4)
 
 
+@pytest.mark.parametrize("features", [203, 784])
+def test_it_learns_wide_rows_of_many_classes(features):
+    X, y = np.random.default_rng(0).normal(size=(60, features)), np.arange(60) % 10
+    assert_close(jl.Perceptron().fit(X, y).predict(X), y)
+
+
 @pytest.mark.parametrize("centers", [9, jl.GTM(shape=(3, 3), basis_shape=(2, 2))])
 def test_the_read_out_is_a_ridge_regression_on_the_gaussians(centers):
     X, y = problem(80, 0)

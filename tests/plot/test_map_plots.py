@@ -41,3 +41,18 @@ def test_a_perfect_map_lies_on_shepards_diagonal():
     given, found = ax.collections[0].get_offsets().T
     assert len(given) == 45
     assert_close(found, given, 1e-4)
+
+
+def test_units_are_drawn_as_images_in_their_places():
+    model = jl.SOM((3, 4)).fit(X)
+    sheet = jl.plot.unit_images(model, (1, 3)).images[0].get_array()
+    assert_close(sheet[2, 8:11], model.codebook[6])
+    with pytest.raises(ValueError, match="of 4 features"):
+        jl.plot.unit_images(model, (2, 2))
+
+
+def test_points_on_one_spot_do_not_hide_each_other():
+    points = np.repeat([[0.0, 0.0], [1.0, 1.0], [0.0, 1.0]], [30, 30, 1], axis=0)
+    drawn = jl.plot.embedding(points).collections[0].get_offsets()
+    assert len(np.unique(drawn.round(3), axis=0)) == 61
+    assert_close(drawn, points, 0.04)

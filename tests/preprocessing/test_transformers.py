@@ -47,6 +47,17 @@ def test_weights_that_sum_to_one_leave_the_quantiles_alone():
     assert_close(scaled, jl.RobustScaler().fit_transform(X), 1e-4)
 
 
+@pytest.mark.parametrize("name", ["StandardScaler", "MinMaxScaler", "RobustScaler"])
+def test_scalers_agree_on_rows_that_go_in_blocks_and_begin_with_an_outlier(name):
+    X = np.random.default_rng(0).normal(size=(70_000, 4)).astype("f4")
+    X[0] = -1e6
+    ours, theirs = getattr(jl, name)().fit(X), getattr(preprocessing, name)().fit(X.astype(float))
+    places = np.float32([[0] * 4, [0.5] * 4])
+    assert_close(
+        ours.inverse_transform(places), theirs.inverse_transform(places.astype(float)), 1e-3, 1e-4
+    )
+
+
 def test_a_mean_that_float32_cannot_hold_is_still_removed():
     scaled = jl.StandardScaler().fit_transform(col(0, 1, 1).astype(np.float32) + 2**23)
     assert_close(scaled, col(-2, 1, 1) / np.sqrt(2), 1e-5)
@@ -158,3 +169,12 @@ def test_the_screen_applies_tukeys_fences_and_spares_flat_columns(seed):
     inside = (X[:, :2] >= low - 1.5 * (high - low)) & (X[:, :2] <= high + 1.5 * (high - low))
     X = X[:, [0, 1, 3]]
     assert_close(jl.OutlierScreen(1.5).fit(X, sample_weight=counts).weights(X), inside.all(axis=1))
+
+
+def test_a_column_of_ids_is_encoded_only_with_a_warning_or_on_request():
+    frame = pd.DataFrame({"id": [f"N{own}" for own in range(60)]})
+    with pytest.warns(UserWarning, match="'id' of X looks like an ID"):
+        jl.OneHotEncoder().fit(frame)
+    model = jl.OneHotEncoder(columns="id").fit(frame)
+    with pytest.raises(ValueError, match="iloc"):
+        model.transform(frame.iloc[0])
