@@ -48,7 +48,7 @@ def dendrogram(
 
     first = 2 * n - min(max_leaves, present.sum())
     drawn = children[first - n :]
-    leaves = np.setdiff1d(np.append(drawn, 2 * n - 2), np.arange(first, 2 * n - 1))
+    leaves = np.setdiff1d([*drawn.ravel(), 2 * n - 2], np.arange(first, 2 * n - 1))
     leaves = leaves[np.argsort(np.asarray(model.tree.starts())[leaves])]
     across, heights[leaves] = np.zeros(2 * n - 1), 0
     across[leaves] = np.arange(len(leaves))

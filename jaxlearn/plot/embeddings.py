@@ -49,7 +49,8 @@ def embedding(
     if y is not None:
         index, palette = colour_classes(ax, y, len(points))
         colours = palette[index]
-    dots = ax.scatter(*_fanned_out(points[:, :2]).T, 10, colours, linewidths=0)
+    points = _fanned_out(points[:, :2])
+    dots = ax.scatter(points[:, 0], points[:, 1], 10, colours, linewidths=0)
     if values is not None:
         ax.figure.colorbar(dots, ax=ax, shrink=0.8)
     ax.set_aspect("equal", adjustable="datalim")

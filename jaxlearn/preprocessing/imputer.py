@@ -55,7 +55,8 @@ def _medians(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[A
 
 def _modes(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, " d"]:
     """The least of the values with the most weight."""
-    values, weight = lax.sort_key_val(*(own.T for own in _known(values, weight)), is_stable=False)
+    values, weight = _known(values, weight)
+    values, weight = lax.sort_key_val(values.T, weight.T, is_stable=False)
     ends = jnp.cumsum(weight, axis=1)
     first = jnp.diff(values, axis=1, prepend=-jnp.inf) > 0
     run = lax.stop_gradient(ends - lax.cummax(lax.stop_gradient(first * (ends - weight)), axis=1))

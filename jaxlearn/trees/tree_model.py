@@ -120,7 +120,7 @@ class TreeModel(LeafModel):
         prices, step = np.unique(alphas, return_inverse=True)
         rises = np.bincount(step, np.asarray(tree.gain)[tree.left > 0], len(prices))
         least = np.sum((tree.impurity * tree.weight)[tree.left == 0], dtype=float) / tree.weight[0]
-        return PruningPath(np.append(0, prices), least + np.append(0, np.cumsum(rises)))
+        return PruningPath(np.pad(prices, (1, 0)), least + np.pad(np.cumsum(rises), (1, 0)))
 
     def prune(self, ccp_alpha: Any) -> Self:
         """The subtree with the least impurity plus `ccp_alpha` for each leaf."""

@@ -73,7 +73,7 @@ def test_a_new_row_goes_to_its_least_stress_and_a_training_row_to_its_place(lear
         def stress(point, lengths=lengths, weights=weights):
             return np.sum(weights * (cdist([point], model.embedding)[0] - lengths) ** 2)
 
-        assert_close(point, minimize(stress, point).x, 1e-3)
+        assert_close(point, minimize(stress, np.asarray(point, float)).x, 1e-3)
 
 
 @settings(max_examples=6)
