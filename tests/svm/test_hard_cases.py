@@ -92,8 +92,11 @@ def test_a_precomputed_matrix_must_be_symmetric_where_it_has_weight():
 
 
 def test_a_system_that_float32_cannot_solve_is_an_error():
+    X, y = load_breast_cancer(return_X_y=True)
     with pytest.raises(ValueError, match="singular at this precision"):
-        jl.KernelRidge().fit(*load_breast_cancer(return_X_y=True))
+        jl.KernelRidge(solver="dual").fit(X, y)
+    exact = X @ np.linalg.solve(X.T @ X + np.eye(X.shape[1]), X.T @ y)
+    assert_close(jl.KernelRidge().fit(X, y).predict(X), exact, 1e-3)
 
 
 def test_float64_also_gives_up_on_a_hopeless_margin(float64):
