@@ -14,7 +14,7 @@ import jaxlearn as jl
 from benchmarks.datasets import FOLDER
 from jaxlearn.sklearn import as_estimator
 from tests.subjects import DOCS, LEARNERS, build
-from tests.support import assert_close, needs_data, problem
+from tests.support import assert_close, compilations, needs_data, problem
 
 EXCEPTIONS = re.findall(
     r"^\| `(check_\w+)` \| (.*?) \|", (DOCS / "scikit-learn.md").read_text("utf-8"), re.MULTILINE
@@ -92,6 +92,14 @@ def test_penguins_are_cross_validated_from_their_raw_frame():
         estimator, frame.drop(columns="species"), frame["species"], cv=2
     )
     assert scores.min() > 0.8
+
+
+def test_a_clone_of_a_users_network_compiles_nothing():
+    network = eqx.nn.MLP(3, 1, 2, 1, key=jax.random.key(0))
+    estimator = as_estimator(jl.NetworkRegressor(network, tol=1e3)).fit(*problem(20, 0))
+    with compilations() as compiled:
+        base.clone(estimator).fit(*problem(20, 0))
+    assert compiled == []
 
 
 def test_a_users_network_survives_clone_and_pickle():

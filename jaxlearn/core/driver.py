@@ -13,11 +13,13 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.batching import map_members, one_by_one_on_cpu, vmap_runs
-from jaxlearn.core.host import lanes, progress_bar, stop_if_abandoned, threads
+from jaxlearn.core.host import is_spreading, lanes, progress_bar, stop_if_abandoned, threads
 from jaxlearn.core.status import Info, Status, flag, is_failure, worst
 
 _HISTORY = 32
 _SECONDS_PER_CHUNK = 0.25
+# LAPACK shares a matrix of so many rows among the cores itself, and two such calls slow each other.
+_LARGE_MATRIX = 512
 # The multiplications that a core gets through in about that time.
 WORK_PER_STEP = 1 << 33
 UNLIMITED = np.int32(np.iinfo(np.int32).max)
@@ -42,7 +44,8 @@ class Iterate(NamedTuple):
 class Task(Protocol):
     """A PyTree that holds one or more independent runs' inputs: sub-problems, restarts, folds.
 
-    The runs take turns, unless the task has a true `vectorises`: then they are one ``vmap``.
+    The runs take turns, unless the task has a true `vectorises`: then they are one ``vmap``. One
+    whose steps factor a matrix gives its size as `factored_rows`.
     """
 
     @property
@@ -164,7 +167,8 @@ def _advance_in_lanes(tasks: list[Task], runs: Runs, n_steps: int) -> Runs:
 
 def run_in_chunks(task: Task, runs: Runs, progress: str | None) -> Runs:
     """Finish concrete runs a fraction of a second at a time, which lets Ctrl-C and a bar work."""
-    tasks, n_steps = lanes(task, len(runs.n_steps)), 1
+    is_alone = getattr(task, "factored_rows", 0) >= _LARGE_MATRIX and not is_spreading()
+    tasks, n_steps = lanes(task, 1 if is_alone else len(runs.n_steps)), 1
     with progress_bar(progress) as bar:
         while np.any(np.asarray(runs.now.status) == Status.RUNNING):
             stop_if_abandoned()

@@ -61,6 +61,10 @@ class Module(eqx.Module):
             public = type(value) is MethodType and name[0] != "_" and name != "replace"
             return super().__getattribute__(name) if public else value
 
+    def __deepcopy__(self, _: Any) -> Self:
+        # It is immutable, and copies of the functions that it holds would compile again.
+        return self
+
     def __hash__(self) -> int:
         # `jax.jit(model.predict)` hashes the model, and its arrays have no hash.
         return id(self)

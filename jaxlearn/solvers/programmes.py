@@ -69,6 +69,11 @@ class Programmes(Module):
         """The kernel, resolved."""
         return self.gram.kernel
 
+    @property
+    def factored_rows(self) -> int:
+        """For the driver."""
+        return self.problems.rows.shape[1] * self.dense
+
     def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
         """Advance one of the problems."""
         problem = jax.tree.map(lambda leaf: leaf[member], self.problems)

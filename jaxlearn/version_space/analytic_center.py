@@ -1,7 +1,7 @@
 """The analytic centre machine."""
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array
@@ -75,6 +75,8 @@ class AnalyticCenterMachine(Searcher[VersionSpaceModel]):
     _: KW_ONLY
     tol: Setting = setting(newton.TOL, NON_NEGATIVE, trainable=False)
     max_iter: int = static(default=newton.MAX_ITER)
+
+    _steps_factor: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         require_count("max_iter", self.max_iter)

@@ -1,7 +1,7 @@
 """The balancing board machine."""
 
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -144,6 +144,8 @@ class BalancingBoardMachine(Searcher[VersionSpaceModel]):
     _: KW_ONLY
     tol: Setting = setting(1e-6, NON_NEGATIVE, trainable=False)
     max_iter: int = static(default=2000)
+
+    _steps_factor: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         require_count("max_iter", self.max_iter)

@@ -155,6 +155,11 @@ class Search(Module):
     max_iter: int = static()
     least_step: int = static()
 
+    @property
+    def factored_rows(self) -> int:
+        """For the driver."""
+        return self.spaces.data.pair_size * self.learner._steps_factor
+
     def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
         """Double one pair's iterations, or add as many as take a fraction of a second."""
         stacked = self.spaces.stacked
@@ -182,6 +187,7 @@ class Searcher(VersionSpaceLearner[Fitted], IterativeLearner[Fitted]):
     """A version-space learner that iterates. A subclass writes the hooks for one pair."""
 
     _is_random: ClassVar[bool] = False
+    _steps_factor: ClassVar[bool] = False
 
     @abc.abstractmethod
     def _begin_pair(self, space: Space, key: Any, guess: Array | None) -> Iterate:

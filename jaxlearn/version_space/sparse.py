@@ -1,7 +1,7 @@
 """The sparse SVM: a linear programme, solved by an interior-point method in float64."""
 
 from dataclasses import KW_ONLY
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
@@ -184,6 +184,8 @@ class SparseSVM(Searcher[VersionSpaceModel]):
     ridge: Setting = setting(0.0, NON_NEGATIVE)
     tol: Setting = setting(1e-8, NON_NEGATIVE, trainable=False)
     max_iter: int = static(default=100)
+
+    _steps_factor: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         require_count("max_iter", self.max_iter)
