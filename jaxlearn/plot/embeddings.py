@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def _fanned_out(points: np.ndarray) -> np.ndarray:
     """Each heap of over two points on one spot becomes a small sunflower."""
     extent = np.ptp(points, axis=0).max() or 1
-    spots = np.round((points - points.min(axis=0)) * (500 / extent))
+    spots = np.round((points - points.min(axis=0)) * (5000 / extent))
     _, spot, sizes = np.unique(spots, axis=0, return_inverse=True, return_counts=True)
     order, rank = np.argsort(spot, kind="stable"), np.empty(len(points))
     rank[order] = np.arange(len(points)) - (np.cumsum(sizes) - sizes)[spot[order]]
