@@ -166,8 +166,8 @@ class SoftSOM(NeighbourhoodLearner[SoftSOMModel], Minimiser[SoftSOMModel]):
         initial_sigma: The first. The default is a quarter of the longer side.
         temperature: The final T. While it is annealed, T is in proportion to σ². The default is
             three times the variance on the first two principal axes over (the longer side + 1)²,
-            or if that is less, the squared gap between neighbours of a `SOM`, at the rows' lower
-            quartile. Above about twice the variance on the first axis, all units fall together.
+            or if that is less, half the squared gap between neighbours of a `SOM`, at the rows'
+            lower quartile. Above about twice the first axis's variance, all units fall together.
         n_anneal: The iterations of annealing. A warm start skips them.
         max_iter: The cap on all iterations.
         tol: The fit ends when the units move by this share of the spread of X.
@@ -206,7 +206,7 @@ class SoftSOM(NeighbourhoodLearner[SoftSOMModel], Minimiser[SoftSOMModel]):
         som = fit_traced(cast_floats(som, data.X.dtype), Data(data.X, None, data.weight), None)
         gaps = som.u_matrix().ravel()[som.labels] / frame.unit
         near, offset = column_quantiles(gaps[:, None], data.weight, (0.25,))
-        local = jnp.square(near[0] + offset[0, 0]) + 1e-6 * even
+        local = jnp.square(near[0] + offset[0, 0]) / 2 + 1e-6 * even
         return resolved.replace(temperature=jnp.minimum(even, local) * jnp.square(frame.unit))
 
     def _task(self, data: Data) -> _AnnealedEM:
