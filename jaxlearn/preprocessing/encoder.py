@@ -142,12 +142,13 @@ class OneHotEncoder(Transformer[EncoderModel]):
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> EncoderModel:
         sizes = data.n_categories
-        passed, widths = np.repeat(np.equal(sizes, 0), np.maximum(sizes, 1)), np.maximum(sizes, 1)
+        widths = np.maximum(sizes, 1)
+        passed = np.repeat(np.equal(sizes, 0), widths)
 
         def count(_: None, rows: Array, weight: Array) -> Array:
             starts = (np.cumsum(widths) - widths).astype(np.int32)
-            places = starts[None] + jnp.where(rows < np.array(sizes)[None], rows, 0).astype("i4")
             known = (rows >= 0) & (rows < np.array(sizes)[None])
+            places = starts[None] + jnp.where(known, rows, 0).astype("i4")
             return jnp.zeros(len(passed), weight.dtype).at[places].add(known * weight[:, None])
 
         rows, present = lax.stop_gradient(data.X), (data.weight > 0).astype(data.X.dtype)
