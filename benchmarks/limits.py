@@ -13,12 +13,11 @@ from benchmarks.harness import OURS, Case
 KEY = jax.random.key(0)
 MACHINES = (
     "DirectSVM", "DirectBayesPointMachine", "AnalyticCenterMachine", "BalancingBoardMachine",
-    "BilliardBayesPointMachine", "PCenterMachine", "SparseSVM",
+    "BilliardBayesPointMachine", "PCenterMachine",
 )  # fmt: skip
 
 
-def _fit(learner, rows, features=8, categories=0, classes=2):
-    """The quality is a classifier's accuracy on 500 of its rows, or whether it converged."""
+def _table(rows, features=8, categories=0, classes=2):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, features), np.float32)
     y = X[:, 0] + X[:, -1] / 2 > 0
@@ -28,10 +27,20 @@ def _fit(learner, rows, features=8, categories=0, classes=2):
     if categories:
         X[:, 0] = np.arange(rows) % categories
         y = X[:, 0] % 2
+    return X, y
+
+
+def _accuracy(model, X, y):
+    return f"{score_of(np.int32(y[:500]), model.predict(X[:500])):.3f}"
+
+
+def _fit(learner, *sizes):
+    """The quality is a classifier's accuracy on 500 of its rows, or whether it converged."""
+    X, y = _table(*sizes)
 
     def judge(_, model):
         if learner._classifies:
-            return f"{score_of(np.int32(y[:500]), model.predict(X[:500])):.3f}"
+            return _accuracy(model, X, y)
         return jl.Status(int(model.info.status)).name.lower()
 
     def fit():
@@ -42,6 +51,21 @@ def _fit(learner, rows, features=8, categories=0, classes=2):
         return model
 
     return {OURS: fit}, judge
+
+
+def _tune(rows):
+    X, y = _table(rows)
+
+    def tune():
+        warnings.simplefilter("ignore", jl.ConvergenceWarning)
+        return jl.tune(jl.LSSVC(), X, y, objective="loo", max_iter=2).model
+
+    return {OURS: tune}, lambda _, model: _accuracy(model, X, y)
+
+
+def _mercer(rows):
+    check = partial(jl.kernels.check_mercer, jl.kernels.RBF(), _table(rows)[0])
+    return {OURS: check}, lambda _, found: "holds" if found else "fails"
 
 
 def cases():
@@ -71,8 +95,14 @@ def cases():
         ("OneHotEncoder, 2³⁰ outputs", jl.OneHotEncoder(), 1 << 20, 1, 1024),
         ("SVC, 2²⁷ rows in pairs", jl.SVC(jl.kernels.RBF(1.0)), 240_000, 1, 0, 500),
         *((f"{name}, 16,384 rows", getattr(jl, name)(), 1 << 14) for name in MACHINES),
+        ("SparseSVM, 6,144 rows", jl.SparseSVM(), 6144),
     ):
         yield Case("sizes", name, partial(_fit, *arguments), cold=True, warm=False)
+    for name, build in (
+        ("tune by leave-one-out, 8,192 rows, two steps", partial(_tune, 1 << 13)),
+        ("check_mercer, 10,000 rows", partial(_mercer, 10_000)),
+    ):
+        yield Case("sizes", name, build, cold=True, warm=False)
 
 
 def summarise(results):

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from jaxlearn.clustering.gaussians import Gaussians, Moments, diagonals, identity, outer, times
 from jaxlearn.core.batching import vmap_runs
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.implicit import known_value
 
@@ -53,7 +54,7 @@ def propose(old: Gaussians, moments: Moments, floor: Array, taken: Array | None 
     return Proposal(weights, means, covariances)
 
 
-def _cholesky(_: None, item: tuple[Array, Array, Array]) -> Array:
+def _floored_factor(_: None, item: tuple[Array, Array, Array]) -> Array:
     """Raise the diagonal until the pivots are as large as the floor is known to make them."""
     matrix, least, rounding = item
 
@@ -61,7 +62,7 @@ def _cholesky(_: None, item: tuple[Array, Array, Array]) -> Array:
         return ~jnp.all(jnp.diagonal(state[1]) >= 0.9 * least) & (state[0] < 1e9)
 
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        factor = jnp.linalg.cholesky(matrix + jnp.diag(state[0] * rounding))
+        factor = cholesky(matrix + jnp.diag(state[0] * rounding))
         return jnp.maximum(8 * state[0], 1), factor
 
     start = jnp.zeros((), matrix.dtype), jnp.full_like(matrix, jnp.nan)
@@ -106,8 +107,8 @@ def maximise(
         rounding = jnp.finfo(means.dtype).eps * (
             diagonals(covariances) + jnp.mean(jnp.square(move))
         )
-        update = vmap_runs(_cholesky, None, lax.stop_gradient((covariances, least, rounding)))
-        factor = matmul(factor, known_value(jnp.linalg.cholesky, update, covariances))
+        update = vmap_runs(_floored_factor, None, lax.stop_gradient((covariances, least, rounding)))
+        factor = matmul(factor, known_value(cholesky, update, covariances))
 
     roots = jnp.sqrt(weights)
     stretch = (covariances - identity(covariances)).reshape(len(factor), -1) * 0.5**0.5

@@ -22,6 +22,7 @@ from jaxlearn.clustering.gaussians import (
 from jaxlearn.clustering.maximisation import VANISHED, invert, maximise, whitened_floor
 from jaxlearn.clustering.mixture_model import GaussianMixtureModel, most_probable
 from jaxlearn.core.batching import vmap_runs
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.clusterer import StreamClusterer, require_earlier, require_rows, warm_or_cold
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
@@ -267,7 +268,7 @@ def _factor_of(precisions: Array) -> Array:
     """The covariances' lower Cholesky factors, or NaN unless `precisions` are positive definite."""
     if precisions.ndim == 2:
         return lax.rsqrt(precisions)
-    backwards = vmap_runs(lambda _, own: jnp.linalg.cholesky(own[::-1, ::-1]), None, precisions)
+    backwards = vmap_runs(lambda _, own: cholesky((own + own.T)[::-1, ::-1] / 2), None, precisions)
     return invert(backwards[:, ::-1, ::-1].mT)
 
 

@@ -12,6 +12,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from jaxlearn.core.blocks import map_blocks
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.distances import inner_products, matmul
 from jaxlearn.core.float64 import in_float64, rounded
 from jaxlearn.core.inputs import as_matrix
@@ -119,7 +120,7 @@ class Nystroem(LowRank):
 
 
 def _whitening(kernel: Nystroem, X: Array) -> Float[Array, "m m"]:
-    factor = jnp.linalg.cholesky(kernel.basis_metric(X))
+    factor = cholesky(kernel.basis_metric(X))
     return solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
 
 

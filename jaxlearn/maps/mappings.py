@@ -10,6 +10,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
 from jaxlearn.core.batching import one_by_one_on_cpu
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.distances import matmul, summed_differences, with_ones
 from jaxlearn.core.module import Module, static
 from jaxlearn.core.partitioned import Partitioned
@@ -39,7 +40,7 @@ class Goal(NamedTuple):
 
 def _inverse_factor(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return solve_triangular(jnp.linalg.cholesky(matrix), identity, lower=True)
+    return solve_triangular(cholesky(matrix), identity, lower=True)
 
 
 class Radial(Module):

@@ -9,6 +9,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
 from jaxlearn.core.batching import in_any_member, one_by_one_on_cpu
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.distances import matmul, summed_differences
 from jaxlearn.core.eigen import orienting_signs, principal_axes
 from jaxlearn.core.implicit import known_value, offsets_at_root
@@ -30,7 +31,7 @@ class Smacof(Majorisation):
     """Points with shares that sum to 1, whose `lengths` have a root mean square of 1.
 
     Attributes:
-        factor: That of the matrix V of the majorising quadratic. For equal pairs V is diagonal.
+        factor: The upper one of V, the majorising quadratic. For equal pairs V is diagonal.
     """
 
     lengths: Float[Array, "n n"]
@@ -54,7 +55,7 @@ class Smacof(Majorisation):
         # The terms of rank one and of rounding only slow moves that change no distance.
         ridge = 32 * jnp.finfo(share.dtype).eps * totals + (totals <= 0)
         matrix = jnp.diag(totals + ridge) - links + share[:, None] * share[None]
-        return self.replace(factor=one_by_one_on_cpu(_cholesky)(matrix))
+        return self.replace(factor=one_by_one_on_cpu(cholesky)(matrix).T)
 
     def _springs(self, points: Any) -> Springs:
         return Springs(points, self.lengths, self.strengths, self.relative)
@@ -66,7 +67,7 @@ class Smacof(Majorisation):
                 values
                 * lax.rsqrt(jnp.where(self.share > 0, lax.stop_gradient(self.share), 1))[:, None]
             )
-        return solve_triangular(self.factor, values, lower=True, trans=int(transposed))
+        return solve_triangular(self.factor.T, values, lower=True, trans=int(transposed))
 
     def _strain(
         self, points: Float[Array, "n k"]
@@ -145,10 +146,6 @@ class Smacof(Majorisation):
         axes = principal_axes(points, self.share, found.shape[1])
         points = matmul(points - axes.mean[None], axes.directions.T)
         return points * orienting_signs(points * (self.share > 0)[:, None])[None]
-
-
-def _cholesky(matrix: Array) -> Array:
-    return jnp.linalg.cholesky(matrix, symmetrize_input=False)
 
 
 def _moved(inputs: tuple[Array, Smacof, Array]) -> Array:

@@ -6,11 +6,12 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import cho_factor, cho_solve
+from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.clustering.centres import CentresLearner
 from jaxlearn.clustering.kmeans import KMeans
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul, with_ones
 from jaxlearn.core.driver import UNLIMITED, Runs, advance
@@ -66,7 +67,7 @@ def _least_squares(bumps: Bumps, X: Array, y: Array, weight: Array, alpha: Array
     sums = sum_blocks(moments, bumps, (X, y), weight, _BLOCK)
     size = len(sums)
     ridge = jnp.diag(alpha * (jnp.arange(size) < size - 1))
-    return cho_solve(cho_factor(sums[:, :size] + ridge), sums[:, size:])
+    return cho_solve((cholesky(sums[:, :size] + ridge), True), sums[:, size:])
 
 
 class RBFModel(NetworkModel):

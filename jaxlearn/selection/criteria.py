@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxlearn.compose.pipeline import Pipeline, fit_leading, last_step
 from jaxlearn.core.batching import map_members
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.keys import Key
@@ -39,7 +40,7 @@ def _problems(learner: Any, data: Data) -> Problem:
 @jax.custom_jvp
 def _inverse(matrix: Matrix) -> Matrix:
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return cho_solve((jnp.linalg.cholesky(matrix), True), identity)
+    return cho_solve((cholesky(matrix), True), identity)
 
 
 @_inverse.defjvp

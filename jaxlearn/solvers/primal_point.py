@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.masks import selected_first
 from jaxlearn.kernels.base import Kernel
@@ -81,7 +82,7 @@ def solve_system(
     last = jnp.arange(len(right)) == len(right) - 1
     matrix = jnp.where((corner > 0) & (last[:, None] | last[None]), jnp.diag(last * corner), matrix)
     damping = jnp.diagonal(matrix) * (2 * len(matrix) * jnp.finfo(matrix.dtype).eps)
-    factor = (jnp.linalg.cholesky(matrix + jnp.diag(damping)), True)
+    factor = (cholesky(matrix + jnp.diag(damping)), True)
     solution = cho_solve(factor, right + damping * cho_solve(factor, right))
     return solution, matmul(solution, right), matmul(solution, matmul(metric, solution))
 

@@ -9,6 +9,7 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.distances import matmul, safe_sqrt
 from jaxlearn.core.driver import Iterate, repeat, running
 from jaxlearn.core.float64 import in_float64
@@ -18,7 +19,7 @@ from jaxlearn.core.status import Status, flag, worst
 from jaxlearn.version_space import newton
 from jaxlearn.version_space.learner import Plane, Searcher, plane_of, wide_iterate, wide_step
 from jaxlearn.version_space.model import VersionSpaceModel
-from jaxlearn.version_space.walls import Space, cholesky, is_singular, unit
+from jaxlearn.version_space.walls import Space, is_singular, unit
 
 _SMALLEST_RATE, _ROUNDINGS = 1e-9, 64
 

@@ -9,6 +9,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxlearn.core.batching import one_by_one_on_cpu, vmap_runs
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.distances import inner_products, matmul, safe_sqrt
 from jaxlearn.core.driver import Iterate, repeat, running
 from jaxlearn.core.implicit import implicit_solution, known_value
@@ -17,7 +18,7 @@ from jaxlearn.version_space import newton
 from jaxlearn.version_space.flight import Ball, fly
 from jaxlearn.version_space.learner import Plane, plane_of
 from jaxlearn.version_space.propagation import bayes_point
-from jaxlearn.version_space.walls import ROUGH_ROUNDING, Space, cholesky, is_singular, strayed, unit
+from jaxlearn.version_space.walls import ROUGH_ROUNDING, Space, is_singular, strayed, unit
 
 
 class Root(NamedTuple):

@@ -8,6 +8,7 @@ from jax import lax
 from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Int
 
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.float64 import in_float64
@@ -16,7 +17,7 @@ from jaxlearn.core.keys import Key
 from jaxlearn.core.status import Info, Status, flag
 from jaxlearn.version_space.learner import Plane, VersionSpaceLearner, plane_of
 from jaxlearn.version_space.model import VersionSpaceModel
-from jaxlearn.version_space.walls import Space, cholesky, is_singular, unit
+from jaxlearn.version_space.walls import Space, is_singular, unit
 
 
 def _at_distances(space: Space, normals: Array, factor: Array, distances: Array) -> Plane:

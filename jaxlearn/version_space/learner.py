@@ -112,7 +112,7 @@ class VersionSpaceLearner(Classifier[Fitted]):
     _: KW_ONLY
     bias: Setting = setting(1.0, NON_NEGATIVE)
 
-    _is_dense: ClassVar[bool] = True
+    _most_rows: ClassVar[float] = MAX_ROWS
 
     @property
     def _is_precomputed(self) -> bool:
@@ -127,11 +127,11 @@ class VersionSpaceLearner(Classifier[Fitted]):
 
     def _spaces(self, data: Data) -> Spaces:
         n, k = len(data.X), data.n_classes
-        if self._is_dense and data.pair_size > MAX_ROWS:
+        if data.pair_size > self._most_rows:
             raise ValueError(
                 f"{type(self).__name__} needs the kernel matrix of each pair of classes, and takes "
-                f"at most {MAX_ROWS:,} rows for one; this has up to {data.pair_size:,}. Fit a "
-                "subsample, or use BayesPerceptron or SVC, whose memory is linear."
+                f"at most {self._most_rows:,} rows for one; this has up to {data.pair_size:,}. "
+                "Fit a subsample, or use BayesPerceptron or SVC, whose memory is linear."
             )
         if k == 2:
             rows = jnp.arange(n, dtype=jnp.int32)

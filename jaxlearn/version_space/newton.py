@@ -10,11 +10,12 @@ from jax import lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float
 
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import Iterate, repeat, running
 from jaxlearn.core.implicit import implicit_solution
 from jaxlearn.core.status import Status, flag, worst
-from jaxlearn.version_space.walls import ROUGH_ROUNDING, cholesky, leaves_no_room
+from jaxlearn.version_space.walls import ROUGH_ROUNDING, leaves_no_room
 
 TOL, MAX_ITER = 1e-8, 100
 _STEP_SIZES = 2.0 ** np.r_[np.arange(4, -8, -1) / 4, -2:-22:-2]

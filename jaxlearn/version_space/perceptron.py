@@ -1,6 +1,7 @@
 """The kernel perceptron, and the mean of several."""
 
 import abc
+import math
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
@@ -72,7 +73,7 @@ class _Perceptron(Searcher[VersionSpaceModel]):
     relaxation: Setting = setting(0.1, POSITIVE, trainable=False)
     max_iter: int | None = static(default=None)
 
-    _is_dense: ClassVar[bool] = False
+    _most_rows: ClassVar[float] = math.inf
 
     def __check_init__(self) -> None:
         if self.max_iter is not None:

@@ -15,11 +15,11 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 from jax.scipy.stats import norm
 from jaxtyping import Array, Float
 
+from jaxlearn.core.cholesky import cholesky
 from jaxlearn.core.distances import matmul
 from jaxlearn.core.driver import Iterate, repeat, running
 from jaxlearn.core.implicit import implicit_solution
 from jaxlearn.core.status import Status, flag
-from jaxlearn.version_space.walls import cholesky
 
 _DAMPING, _TOL, _MAX_ITER = 0.7, 1e-3, 200
 

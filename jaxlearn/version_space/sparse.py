@@ -186,6 +186,7 @@ class SparseSVM(Searcher[VersionSpaceModel]):
     max_iter: int = static(default=100)
 
     _steps_factor: ClassVar[bool] = True
+    _most_rows: ClassVar[float] = 6144  # Every step factors a matrix of twice as many.
 
     def __check_init__(self) -> None:
         require_count("max_iter", self.max_iter)

@@ -10,7 +10,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.blocks import map_blocks, take
-from jaxlearn.core.distances import inner_products, matmul, safe_sqrt
+from jaxlearn.core.distances import matmul, safe_sqrt
 from jaxlearn.core.status import Status, flag
 from jaxlearn.kernels.base import Kernel, on_block
 from jaxlearn.solvers.problem import Gram
@@ -20,8 +20,6 @@ from jaxlearn.solvers.problem import Gram
 _NO_ROOM = 1e-13
 # A matrix that was computed in float32 may be this far from positive semi-definite.
 ROUGH_ROUNDING = 1e-5
-# A larger matrix goes by halves: the Cholesky of SciPy's OpenBLAS crashes at 16,384 rows.
-_MOST_FACTORED = 8192
 _BLOCK_ENTRIES = 1 << 18
 
 
@@ -106,18 +104,6 @@ def leaves_no_room(beta: Float[Array, " m"], distances: Float[Array, " m"]) -> B
 def strayed(normals: Array, beta: Array, live: Array) -> Int[Array, ""]:
     """The status of a point that should be inside the cone."""
     return flag(Status.THIN_VERSION_SPACE, jnp.any(live & (matmul(normals, beta) <= 0)))
-
-
-def cholesky(matrix: Float[Array, "m m"]) -> Float[Array, "m m"]:
-    """The lower factor of a symmetric matrix, or NaN if it is not positive definite."""
-    # The transpose is already in the column order that LAPACK wants.
-    if len(matrix) <= _MOST_FACTORED:
-        return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
-    half = len(matrix) // 2
-    first = cholesky(matrix[:half, :half])
-    below = lax.linalg.triangular_solve(first, matrix[half:, :half], lower=True, transpose_a=True)
-    second = cholesky(matrix[half:, half:] - inner_products(below, below))
-    return jnp.block([[first, jnp.zeros_like(below.T)], [below, second]])
 
 
 def is_singular(factor: Float[Array, "m m"]) -> Array:

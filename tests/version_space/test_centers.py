@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,7 +10,6 @@ from sklearn.datasets import load_breast_cancer
 
 import jaxlearn as jl
 from benchmarks import numpy_loops as loops
-from jaxlearn.version_space import walls
 from tests.support import assert_close, problem
 from tests.version_space.support import (
     FIXTURE,
@@ -176,11 +174,3 @@ def test_on_many_rows_newton_reuses_its_factors_and_agrees_with_numpy():
     Q = loops.signed_gram(loops.rbf(X, X, 0.5), y, 1.0)
     assert loops.angle(Q, alpha(model, y), loops.analytic_center(Q)) < 1e-3
     assert model.info.n_iter <= 5
-
-
-def test_a_large_matrix_is_factored_by_halves(monkeypatch):
-    monkeypatch.setattr(walls, "_MOST_FACTORED", 3)
-    rows = np.random.default_rng(0).normal(size=(7, 20))
-    assert_close(
-        walls.cholesky(jnp.asarray(rows @ rows.T)), np.linalg.cholesky(rows @ rows.T), 1e-5
-    )
