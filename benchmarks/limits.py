@@ -10,7 +10,7 @@ import jaxlearn as jl
 from benchmarks.datasets import score_of
 from benchmarks.harness import OURS, Case
 
-KEY = jax.random.key(0)
+KEY, GRID = jax.random.key(0), (1024, 1024)
 MACHINES = (
     "DirectSVM", "DirectBayesPointMachine", "AnalyticCenterMachine", "BalancingBoardMachine",
     "BilliardBayesPointMachine", "PCenterMachine",
@@ -76,8 +76,8 @@ def cases():
         ("MDS, 16,384 rows", jl.MDS(), 1 << 14),
         ("Sammon, 16,384 rows", jl.Sammon(), 1 << 14),
         *(
-            (f"{name}, 2²⁰ units, 300 rows", getattr(jl, name)((1024, 1024)), 300, 3)
-            for name in ("SOM", "SoftSOM", "GTM")
+            (f"{kind.__name__}, 2²⁰ units, 300 rows, 20 steps", kind(GRID, max_iter=20), 300, 3)
+            for kind in (jl.SOM, jl.SoftSOM, jl.GTM)
         ),
         (
             "DecisionTree, 2²⁶ − 1 rows, depth 4",

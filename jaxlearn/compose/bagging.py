@@ -144,8 +144,8 @@ class BaggingRegressor(_Bagging[BaggingRegressorModel]):
                 f"learner must be an unfitted regressor, such as SVR(); got {self.learner!r}."
             )
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
-        call = self.learner._read(X, y, weight, known)
+    def _read(self, rows: Data, y: Any, known: Schema) -> Call:
+        call = self.learner._read(rows, y, known)
         return call._replace(learner=self.replace(learner=call.learner))
 
     @property

@@ -71,7 +71,7 @@ class OneVsRestModel(_ReducedModel):
 
 
 def _two_classes(whole: Data, X: Array, second: Bool[Array, " n"], weight: Array) -> Data:
-    part = Data.labelled(X, second.astype(jnp.int32), weight, 2)
+    part = Data(X, None, weight).labelled(second.astype(jnp.int32), 2)
     return part.replace(n_categories=whole.n_categories)
 
 

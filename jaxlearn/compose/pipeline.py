@@ -72,10 +72,10 @@ class PipelineModel(Model):
             steps[position] = step._named(names, coding, labels)
             if not isinstance(step, ImputerModel):
                 break
-        return self.replace(steps=tuple(steps), feature_names_in=names, coding=coding)
+        return self._with(steps=tuple(steps), feature_names_in=names, coding=coding)
 
     def _trimmed(self) -> Self:
-        return self.replace(steps=tuple(step._trimmed() for step in self.steps))
+        return self._with(steps=tuple(step._trimmed() for step in self.steps))
 
     @property
     def classes(self) -> np.ndarray:
@@ -204,13 +204,13 @@ class Pipeline(Learner[PipelineModel]):
     def _with_last(self, last: Learner) -> Self:
         return self if last is self[-1] else self.replace(steps=(*self.steps[:-1], last))
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
+    def _read(self, rows: Data, y: Any, known: Schema) -> Call:
         if self._is_precomputed and len(self.steps) > 1:
             raise ValueError("A Precomputed kernel reads X itself, so no step may come before it.")
-        call = self[-1]._read(X, y, weight, known)
+        call = self[-1]._read(rows, y, known)
         selectors = [step for step in self.steps if isinstance(step, SelectKBest)]
         if call.data.y is None and selectors:
-            call = call._replace(data=selectors[0]._read(X, y, weight, known).data)
+            call = call._replace(data=selectors[0]._read(rows, y, known).data)
         return call._replace(learner=self._with_last(call.learner))
 
     def _coding(self, X: Any, sample_weight: Any) -> Coding | None:

@@ -28,6 +28,11 @@ def bucket(size: int, smallest: int = 256) -> int:
     return smallest << max(0, (size - 1) // smallest).bit_length()
 
 
+def fewest_rows(width: int) -> int:
+    """In a block of that `width`: 256, or fewer where those would be far past the cache."""
+    return max(8, min(256, (1 << 22) // width))
+
+
 def take(rows: PyTree, index: Integer[Array, "..."]) -> PyTree:
     """The rows at `index`, which must be in range, from every leaf."""
     return jax.tree.map(lambda leaf: jnp.take(leaf, index, axis=0, mode="clip"), rows)

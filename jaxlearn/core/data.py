@@ -50,11 +50,10 @@ class Data(Module):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with the given fields changed."""
-        return super().replace(**{"is_clean": False} | changes)
+        return self._with(**{"is_clean": False} | changes)
 
-    @classmethod
-    def labelled(cls, X: Any, index: Any, weight: Any, n_classes: int, few_rows: int = 0) -> "Data":
-        """Data for a classifier. A row with index -1 is counted in the first class.
+    def labelled(self, index: Any, n_classes: int, few_rows: int = 0) -> Self:
+        """These rows for a classifier. A row with index -1 is counted in the first class.
 
         With up to `few_rows` rows, `pair_size` is all of them, whatever the labels.
         """
@@ -67,7 +66,7 @@ class Data(Module):
             by_class = selected_first(index <= 0)[0]
         else:
             by_class = jnp.argsort(jnp.maximum(index, 0)).astype(jnp.int32)
-        return cls(X, index, weight, by_class, n_classes, pair_size)
+        return self.replace(y=index, by_class=by_class, n_classes=n_classes, pair_size=pair_size)
 
     @property
     def class_totals(self) -> Float[Array, " k"]:

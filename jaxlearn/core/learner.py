@@ -109,9 +109,9 @@ class Learner(Module, Generic[Fitted]):
         """Whether X has a column for each training row, so that rows cannot be left out."""
         return False
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
+    def _read(self, rows: Data, y: Any, known: Schema) -> Call:
         """Take in `y`. An unsupervised learner ignores it."""
-        return Call(self, Data(X, None, weight), known)
+        return Call(self, rows, known)
 
     @on_any_mesh
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, key: Key = None) -> Fitted:
@@ -152,8 +152,7 @@ class Learner(Module, Generic[Fitted]):
 
     def _call(self, X: Any, y: Any, sample_weight: Any, known: Schema | None = None) -> Call:
         learner, rows, known = self._unlabelled(X, sample_weight, known)
-        learner, data, schema = learner._read(rows.X, y, rows.weight, known)
-        data = data.replace(n_categories=rows.n_categories) if rows.n_categories else data
+        learner, data, schema = learner._read(rows, y, known)
         data = vouched_for(data, self._takes_gaps) if sample_weight is None else data
         return Call(cast_floats(learner, rows.X.dtype), data, schema)
 

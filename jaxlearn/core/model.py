@@ -44,8 +44,7 @@ class Model(Module):
 
     def _named(self, names: Names, coding: Coding | None, labels: Labels | None) -> Self:
         """A copy that speaks of the user's columns, categories and labels."""
-        unchanged = names is self.feature_names_in and coding is self.coding
-        return self if unchanged else self.replace(feature_names_in=names, coding=coding)
+        return self._with(feature_names_in=names, coding=coding)
 
     def _stamped(self, **changes: Any) -> Self:
         """A copy with its final `info` and the form of its input."""
@@ -262,7 +261,7 @@ class ClassifierModel(Model):
         return self._class_scores(X)
 
     def _named(self, names: Names, coding: Coding | None, labels: Labels | None) -> Self:
-        return self.replace(feature_names_in=names, coding=coding, labels=labels)
+        return self._with(feature_names_in=names, coding=coding, labels=labels)
 
     def _decode(self, index: Int[Array, "..."]) -> Any:
         return self._labels.decode(index)

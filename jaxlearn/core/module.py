@@ -13,6 +13,7 @@ from jaxtyping import PyTree
 
 # A Python float when the user writes it, an array or a tracer afterwards.
 Setting = Any
+_BOUND_METHODS: dict[Callable[..., Any], Any] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,13 +54,24 @@ class Module(eqx.Module):
         kept = {name: getattr(self, field.name) for name, field in public_fields(self).items()}
         return type(self)(**kept | changes)
 
+    def _with(self, **changes: Any) -> Self:
+        """`replace` without the converters and checks, which take a tenth of a small fit."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **changes)
+        return copy
+
     if not TYPE_CHECKING:
 
         def __getattribute__(self, name: str) -> Any:
-            # Equinox makes each bound method a PyTree, at 50 µs a time. Only users need that.
+            # Equinox makes each bound method a PyTree, at 50 µs a time. Only users need that, and
+            # it can be filled in from the first one.
             value = object.__getattribute__(self, name)
-            public = type(value) is MethodType and name[0] != "_" and name != "replace"
-            return super().__getattribute__(name) if public else value
+            if type(value) is not MethodType or name[0] == "_" or value.__self__ is not self:
+                return value
+            if (function := value.__func__) not in _BOUND_METHODS:
+                bound = super().__getattribute__(name)
+                _BOUND_METHODS[function] = jax.tree.structure(bound, lambda own: own is self)
+            return _BOUND_METHODS[function].unflatten([self])
 
     def __deepcopy__(self, _: Any) -> Self:
         # It is immutable, and copies of the functions that it holds would compile again.

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.batching import in_any_member
-from jaxlearn.core.blocks import map_blocks
+from jaxlearn.core.blocks import fewest_rows, map_blocks
 from jaxlearn.core.distances import inner_products, summed_differences
 from jaxlearn.core.module import Module, static
 
@@ -44,7 +44,9 @@ def _without(costs: Array, centres: Int[Array, " n"], axis: int) -> Array:
 
 def block_size(n_centres: int, n_features: int) -> int:
     """How many rows to measure at a time, so that they and their costs stay in a CPU's cache."""
-    return max(256, min(4096, (1 << 20) // (n_centres + n_features)) // 128 * 128)
+    return max(
+        fewest_rows(n_centres), min(4096, (1 << 20) // (n_centres + n_features)) // 128 * 128
+    )
 
 
 class Codebook(Module):

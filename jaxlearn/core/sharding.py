@@ -25,10 +25,13 @@ def _widest_mesh(tree: PyTree) -> Any:
     return max([jax.sharding.get_abstract_mesh(), *meshes], key=lambda own: own.size)
 
 
+def _is_divided(mesh: Any) -> bool:
+    return mesh.size > 1 and not mesh.manual_axes
+
+
 def mesh_of(tree: PyTree) -> Any:
     """The mesh of several devices that `tree` lies on. There is none inside one device's part."""
-    mesh = _widest_mesh(tree)
-    return mesh if mesh.size > 1 and not mesh.manual_axes else None
+    return mesh if _is_divided(mesh := _widest_mesh(tree)) else None
 
 
 def on_each_device(
@@ -86,7 +89,7 @@ def on_any_mesh(function: Function) -> Function:
     def wrapper(*arguments: Any, **options: Any) -> Any:
         given = [own for own in (*arguments, *options.values()) if isinstance(own, jax.Array)]
         given += [own.info.status for own in arguments[:1] if hasattr(own, "n_features_in")]
-        if not (mesh_of(given) or _widest_mesh(given).explicit_axes):
+        if not (_is_divided(mesh := _widest_mesh(given)) or mesh.explicit_axes):
             return function(*arguments, **options)
         return _on_mesh(lambda own: function(*own[0], **own[1]), (arguments, options))
 

@@ -36,9 +36,9 @@ class Regressor(Learner[Fitted]):
     def _regresses(self) -> bool:
         return True
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
-        targets = as_targets(y, X, columns=self._takes_many_targets)
-        return Call(self, Data(X, targets, weight), known)
+    def _read(self, rows: Data, y: Any, known: Schema) -> Call:
+        targets = as_targets(y, rows.X, columns=self._takes_many_targets)
+        return Call(self, rows.replace(y=targets), known)
 
 
 class Classifier(Learner[Fitted]):
@@ -61,9 +61,9 @@ class Classifier(Learner[Fitted]):
         keywords={"balanced": "balanced"},
     )
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
-        index, labels = encode_labels(y, len(X), known.labels or self._declared_classes())
-        data = Data.labelled(X, index, weight, len(labels.values), self._few_rows)
+    def _read(self, rows: Data, y: Any, known: Schema) -> Call:
+        index, labels = encode_labels(y, len(rows.X), known.labels or self._declared_classes())
+        data = rows.labelled(index, len(labels.values), self._few_rows)
         data = data.replace(pair_size=known.pair_size or data.pair_size)
         schema = dataclasses.replace(known, labels=labels, pair_size=data.pair_size)
         return Call(self._on_indices(labels), data, schema)

@@ -182,8 +182,8 @@ class NetworkRegressor(_Custom[NetworkRegressorModel], ValueNetwork[NetworkRegre
 
     _model: ClassVar[Any] = NetworkRegressorModel
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
-        return super()._read(X, _flattened(y, "y")[0], weight, known)
+    def _read(self, rows: Data, y: Any, known: Schema) -> Call:
+        return super()._read(rows, _flattened(y, "y")[0], known)
 
     def _task(self, data: Data) -> Training:
         task = super()._task(data)

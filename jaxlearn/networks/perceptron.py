@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxlearn.core.data import Data
 from jaxlearn.core.distances import inner_products, matmul, with_ones
-from jaxlearn.core.driver import Iterate, Runs, as_only_run, running
+from jaxlearn.core.driver import WORK_PER_STEP, Iterate, Runs, as_only_run, running
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.iterative import IterativeLearner
@@ -164,6 +164,9 @@ class Perceptron(IterativeLearner[PerceptronModel], Classifier[PerceptronModel])
     @property
     def _goes_on(self) -> bool:
         return True
+
+    def _is_brief(self, data: Data) -> bool:
+        return data.X.size * data.n_classes * self.max_iter <= WORK_PER_STEP // 4
 
     def _task(self, data: Data) -> _Corrections:
         frame, k = Frame.around(data.X, data.weight), data.n_classes

@@ -159,10 +159,10 @@ class RBFNetwork(Classifier[RBFModel]):
     def _takes_many_targets(self) -> bool:
         return True
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
+    def _read(self, rows: Data, y: Any, known: Schema) -> Call:
         if self.regression:
-            return Call(self, Data(X, as_targets(y, X, columns=True), weight), known)
-        return super()._read(X, y, weight, known)
+            return Call(self, rows.replace(y=as_targets(y, rows.X, columns=True)), known)
+        return super()._read(rows, y, known)
 
     def _resolve(self, data: Data, key: Key) -> "RBFNetwork":
         if self.gamma is not None:

@@ -1,6 +1,8 @@
 """Fill the gaps in each column."""
 
 from dataclasses import KW_ONLY
+from functools import partial
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -38,11 +40,10 @@ def _known_shares(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Fl
     return mean_of(lambda _, rows: (~jnp.isnan(rows)).astype(rows.dtype), None, values, weight)
 
 
-def _means(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Array, " d"]:
+def _means(values: Float[Array, "n d"], weight: Array, shares: Array) -> Float[Array, " d"]:
     def offsets(centre: Array, rows: Array) -> Array:
         return jnp.where(jnp.isnan(rows), 0, rows - centre[None])
 
-    shares = _known_shares(values, weight)
     shares = jnp.where(shares > 0, shares, 1)
     rough = lax.stop_gradient(mean_of(offsets, jnp.zeros_like(shares), values, weight) / shares)
     return rough + mean_of(offsets, rough, values, weight) / shares
@@ -61,9 +62,6 @@ def _modes(values: Float[Array, "n d"], weight: Float[Array, " n"]) -> Float[Arr
     first = jnp.diff(values, axis=1, prepend=-jnp.inf) > 0
     run = lax.stop_gradient(ends - lax.cummax(lax.stop_gradient(first * (ends - weight)), axis=1))
     return jnp.take_along_axis(values, jnp.argmax(run, axis=1, keepdims=True), axis=1)[:, 0]
-
-
-_STATISTICS = {"mean": _means, "median": _medians, "most_frequent": _modes}
 
 
 class SimpleImputer(Transformer[ImputerModel]):
@@ -90,7 +88,7 @@ class SimpleImputer(Transformer[ImputerModel]):
     fill_value: Setting = setting(0.0, REAL)
 
     def __check_init__(self) -> None:
-        require_choice("strategy", self.strategy, (*_STATISTICS, "constant"))
+        require_choice("strategy", self.strategy, ("mean", "median", "most_frequent", "constant"))
 
     @property
     def _takes_gaps(self) -> bool:
@@ -100,8 +98,10 @@ class SimpleImputer(Transformer[ImputerModel]):
         values, weight = data.X, data.weight
         statistics = jnp.full(values.shape[1], self.fill_value, values.dtype)
         if self.strategy != "constant":
-            own = _STATISTICS[self.strategy](values, weight)
-            statistics = jnp.where(_known_shares(values, weight) > 0, own, statistics)
+            shares = _known_shares(values, weight)
+            rules: Any = {"mean": partial(_means, shares=shares), "median": _medians}
+            own = rules.get(self.strategy, _modes)(values, weight)
+            statistics = jnp.where(shares > 0, own, statistics)
         if len(coded := np.flatnonzero(data.n_categories)):
             statistics = statistics.at[coded].set(_modes(values[:, coded], weight))
         return ImputerModel(statistics, info=closed_form(statistics))

@@ -128,12 +128,12 @@ class SelectKBest(Transformer[SelectorModel]):
         if not callable(self.score_func):
             require_choice("score_func", self.score_func, (None, "f_classif", "f_regression"))
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
+    def _read(self, rows: Data, y: Any, known: Schema) -> Call:
         labelled = self.score_func == "f_classif" or self.classes is not None
         if self.score_func == "f_regression" or (not labelled and _holds_fractions(y)):
-            return Call(self, Data(X, as_targets(y, X), weight), known)
-        index, labels = encode_labels(y, len(X), self.classes)
-        return Call(self, Data(X, index, weight, n_classes=len(labels.values)), known)
+            return Call(self, rows.replace(y=as_targets(y, rows.X)), known)
+        index, labels = encode_labels(y, len(rows.X), self.classes)
+        return Call(self, rows.replace(y=index, n_classes=len(labels.values)), known)
 
     def _fit(self, data: Data, key: Key, fault: Int[Array, ""]) -> SelectorModel:
         data = lax.stop_gradient(data)

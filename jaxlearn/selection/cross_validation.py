@@ -59,7 +59,7 @@ def compact(call: Call, folds: Folds) -> Data | None:
         return None
     parts = [Data(own, None, mask) for own, mask in zip(rows, kept, strict=True)]
     if data.n_classes:
-        parts = [Data.labelled(own.X, data.y[own.X], own.weight, data.n_classes) for own in parts]
+        parts = [own.labelled(data.y[own.X], data.n_classes) for own in parts]
         size = max(own.pair_size for own in parts)
         parts = [own.replace(pair_size=size) for own in parts]
     return jax.tree.map(lambda *leaves: np.stack(leaves), *parts)

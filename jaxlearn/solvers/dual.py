@@ -47,11 +47,11 @@ class _Programme(DualLearner[DualSolution]):
     def _is_balanced(self) -> bool:
         return False
 
-    def _read(self, X: Any, y: Any, weight: Any, known: Schema) -> Call:
+    def _read(self, rows: Data, y: Any, known: Schema) -> Call:
         for name in ("lower", "upper", "ridge"):
-            if (shape := np.shape(getattr(self, name))) not in ((), (len(X),)):
-                raise ValueError(f"{name} has shape {shape}, but X has {len(X)} rows.")
-        return Call(self, Data(X, as_targets(y, X), weight), known)
+            if (shape := np.shape(getattr(self, name))) not in ((), (len(rows.X),)):
+                raise ValueError(f"{name} has shape {shape}, but X has {len(rows.X)} rows.")
+        return Call(self, rows.replace(y=as_targets(y, rows.X)), known)
 
     def _problems(self, data: Data) -> Problem:
         terms = {name: getattr(self, name) for name in ("lower", "upper", "ridge", "epsilon")}

@@ -7,6 +7,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.batching import in_any_member
+from jaxlearn.core.blocks import fewest_rows
 from jaxlearn.core.distances import inner_products, matmul, summed_differences, with_ones
 from jaxlearn.core.implicit import known_value
 from jaxlearn.core.nearest import NARROW, first_minimum
@@ -61,7 +62,7 @@ class Spheres(NamedTuple):
     @property
     def block_size(self) -> int:
         """How many rows to take at a time."""
-        return max(256, _BLOCK_ELEMENTS // len(self.centres))
+        return max(fewest_rows(len(self.centres)), _BLOCK_ELEMENTS // len(self.centres))
 
     def costs(self, rows: Float[Array, "n d"]) -> tuple[Float[Array, "n k"], Float[Array, " n"]]:
         """The costs less a number for each row, and that, to a thousandth of the temperature."""

@@ -41,7 +41,7 @@ def test_a_part_that_fails_fails_the_wrapper():
 @pytest.mark.parametrize("classes", [2, 3])
 def test_calibration_matches_scikit_learn_on_the_same_folds(classes):
     X, y = problem(150, classes)
-    folds, _ = _deal_folds(Data.labelled(X, y, np.ones(150, "f4"), classes), 5, False)
+    folds, _ = _deal_folds(Data(X, None, np.ones(150, "f4")).labelled(y, classes), 5, False)
     for label in range(classes):
         assert np.ptp(np.bincount(folds[y == label])) <= 1
     ours = jl.Calibrated(OURS).fit(X, y)

@@ -20,7 +20,7 @@ def labels(seed):
 
 
 def held_out(y, weight=None, cv=4, **options):
-    data = Data.labelled(np.zeros((N, 1)), y, np.ones(N) if weight is None else weight, 3)
+    data = Data(np.zeros((N, 1)), None, np.ones(N) if weight is None else weight).labelled(y, 3)
     defaults = {"stratify": None, "groups": None, "repeats": 1, "key": None}
     return ~make_folds(data, cv, **defaults | options).train
 
