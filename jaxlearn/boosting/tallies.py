@@ -21,6 +21,7 @@ from jaxlearn.core.tight_loops import (
     box,
     entry,
     in_strides,
+    unrolled,
     using,
     window,
     with_box,
@@ -29,7 +30,9 @@ from jaxlearn.core.tight_loops import (
 )
 from jaxlearn.trees.spans import ZERO, Span, list_rows
 
-_ABREAST, _BLOCK, _UNROLLED = 8, 64, 8
+_WIDEST, _ABREAST, _BLOCK, _UNROLLED = 32, 16, 64, 8
+# More rows than this leave the cache. A loop that only reads a chunk of them overlaps its waits.
+_CACHED, _CHUNK = 1 << 15, 2048
 
 
 class Place(NamedTuple):
@@ -48,10 +51,10 @@ def _lines(first_line: Array, n_edges: Array, bins: Array) -> Array:
 
 def _pack(bins: Bins, first_lines: Array) -> tuple[Array, Array]:
     d, n = bins.bins.shape
-    width, dtype = d if d <= 16 else _ABREAST, np.min_scalar_type(d * (GAP + 1))
+    width, dtype = d if d <= _WIDEST else _ABREAST, np.min_scalar_type(d * (GAP + 1))
     if d == width:
         packed = _lines(first_lines[None], bins.n_edges[None], bins.bins.T)
-        return packed[None].astype(dtype), jnp.uint32(1)
+        return packed[:, None].astype(dtype), jnp.uint32(1)
 
     def add(now: tuple[Array, Array], column: tuple[Array, ...]) -> tuple[tuple, None]:
         packed, counts = now
@@ -63,7 +66,7 @@ def _pack(bins: Bins, first_lines: Array) -> tuple[Array, Array]:
     blank = jnp.broadcast_to(zero_bins, (len(zero_bins), n, width))
     columns = first_lines, bins.n_edges, bins.bins
     packed, counts = lax.scan(add, (blank.ravel(), jnp.zeros(n, jnp.uint32)), columns)[0]
-    return packed.reshape(blank.shape), (jnp.max(counts) + width - 1) // width
+    return packed.reshape(blank.shape).swapaxes(0, 1), (jnp.max(counts) + width - 1) // width
 
 
 class _Lists(NamedTuple):
@@ -81,7 +84,7 @@ class Listed(NamedTuple):
         sources: Where the bin lies that each test adds.
     """
 
-    packed: UInt[Array, "groups n width"]
+    packed: UInt[Array, "n groups width"]
     n_groups: UInt32[Array, ""]
     sources: UInt32[Array, " tests"]
     goes_on: Float[Array, " tests"]
@@ -124,23 +127,41 @@ class Listed(NamedTuple):
         spare, rows, n_right = span.part(goes_right, room.spare)
         return _Lists(rows, spare, room.histogram), node.end - n_right
 
+    def _add(self, histogram: Array, span: Span, parts: Array) -> Array:
+        """Add some rows to the `histogram`."""
+
+        def lines(row: Array, group: Array) -> Array:
+            corner, shape = (row, group, ZERO), (1, 1, self.packed.shape[2])
+            return box(self.packed, corner, shape).ravel().astype(jnp.uint32)
+
+        def fetch(place: Array, seen: Array) -> Array:
+            row = entry(span.rows, span.first + place)
+            bits = lax.bitcast_convert_type(entry(parts, row)[1], jnp.uint64).astype(jnp.uint32)
+            return seen | bits | lines(row, ZERO)[0] | lines(row, self.n_groups - 1)[-1]
+
+        def add_group(group: Array, histogram: Array) -> Array:
+            def add_row(place: Array, histogram: Array) -> Array:
+                own = entry(parts, row := entry(span.rows, span.first + place))
+                for line in lines(row, group):
+                    histogram = add_window(histogram, 3 * line, own)
+                return histogram
+
+            return in_strides(add_row, histogram, size)
+
+        size = span.size
+        if len(parts) > _CACHED:
+            size += using(unrolled(fetch, ZERO, size, _UNROLLED)).astype(jnp.uint32)
+        return in_strides(add_group, histogram, self.n_groups)
+
     def tally(self, room: _Lists, node: Place, parts: Array, sums: Array) -> tuple:
         """The `room`, and in place of `sums` the node's."""
         span = Span.at(room.rows, node.first, node.end, node.depth)
 
-        def add_group(group: Array, histogram: Array) -> Array:
-            def add_row(place: Array, histogram: Array) -> Array:
-                row = entry(span.rows, span.first + place)
-                own, width = entry(parts, row), self.packed.shape[2]
-                for start in (
-                    box(self.packed, (group, row, ZERO), (1, 1, width)).ravel().astype(jnp.uint32)
-                ):
-                    histogram = add_window(histogram, 3 * start, own)
-                return histogram
+        def add(start: Array, histogram: Array) -> Array:
+            own = Span(span.rows, span.first + start, jnp.minimum(span.size - start, _CHUNK))
+            return self._add(histogram, own, parts)
 
-            return in_strides(add_row, histogram, span.size)
-
-        histogram = in_strides(add_group, room.histogram, self.n_groups)
+        histogram = in_strides(add, room.histogram, span.size, _CHUNK)
 
         def accumulate(start: Array, now: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
             sums, marked = now

@@ -8,7 +8,7 @@ from sklearn import ensemble
 
 import jaxlearn as jl
 from benchmarks.datasets import split
-from jaxlearn.boosting import growth, rounds
+from jaxlearn.boosting import growth, rounds, tallies
 from jaxlearn.boosting.bins import Bins
 from jaxlearn.boosting.tallies import Labelled
 from tests.support import assert_close, col, needs_data, problem
@@ -38,7 +38,7 @@ def test_the_scores_are_scikit_learns(classes):
     assert_close(getattr(ours, method)(X), getattr(peer, method)(X), 1e-4)
 
 
-@pytest.mark.parametrize("way", ["accelerator", "no sums kept"])
+@pytest.mark.parametrize("way", ["accelerator", "no sums kept", "fetched in chunks"])
 def test_every_way_of_growing_gives_the_same_trees(way, monkeypatch):
     X, y = messy()
     learner = jl.GradientBoostingRegressor(8, categorical_features=[2], **SMALL)
@@ -47,6 +47,9 @@ def test_every_way_of_growing_gives_the_same_trees(way, monkeypatch):
         monkeypatch.setattr(
             rounds, "_on_platform", lambda task, now: task._rounds(Labelled(task.bins), now)
         )
+    elif way == "fetched in chunks":
+        for name, size in (("_CACHED", 0), ("_CHUNK", 30), ("_WIDEST", 4)):
+            monkeypatch.setattr(tallies, name, size)
     else:
         monkeypatch.setattr(growth, "_MOST_KEPT", 0)
     jax.clear_caches()
