@@ -132,6 +132,10 @@ class Estimator(base.BaseEstimator):
             if np.shape(X)[0] != 1:
                 raise
             raise ValueError(f"X has 1 sample. {error}") from error
+        if isinstance(last := model._last, ClassifierModel) and np.any(
+            last.classes[:-1] > last.classes[1:]
+        ):
+            raise ValueError("scikit-learn's scorers take the classes to be sorted. Sort classes=.")
         # JAX arrays of float64 would be rounded when they are unpickled.
         self.model_, self.n_iter_ = jax.device_get(model), int(model.info.n_iter)
         self._has_one_column = np.shape(y)[1:] == (1,) and self.wrapped._regresses

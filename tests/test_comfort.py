@@ -83,7 +83,32 @@ def test_ctrl_c_ends_the_long_members_of_a_wrapper_too(monkeypatch):
     monkeypatch.setattr(driver, "_advance_in_lanes", endless)
     before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
-        jl.OneVsRest(jl.Perceptron()).fit(*problem(7000, 3))
+        jl.OneVsRest(jl.Perceptron(max_iter=10**6)).fit(*problem(7000, 3))
     for thread in set(threading.enumerate()) - before:
         thread.join(60)
         assert not thread.is_alive()
+
+
+def test_an_array_that_is_filled_again_changes_no_answer_or_setting():
+    batches = np.random.default_rng(0).normal(size=(20, 20_000, 4)).astype("f4")
+    model, buffer, answers = jl.StandardScaler().fit(batches[0]), np.empty_like(batches[0]), []
+    for batch in batches:
+        buffer[:] = batch
+        answers.append(model.transform(buffer))
+    assert_close(np.stack(answers), (batches - batches[0].mean(0)) / batches[0].std(0), 1e-3)
+    assert not np.shares_memory(model._matrix(buffer), buffer)
+    assert not np.shares_memory(jl.kernels.RBF(gamma := np.ones(4)).gamma, gamma)
+
+
+def test_threads_draw_as_their_caller_does():
+    (X, y), forest = problem(), jl.RandomForestClassifier(2, max_depth=2)
+    with jax.threefry_partitionable(False):
+        traced = jax.jit(lambda key: forest.fit(X, y, key=key))(jax.random.key(0))
+        plain = forest.fit(X, y, key=jax.random.key(0))
+    assert_close(plain.predict_proba(X), traced.predict_proba(X))
+
+
+def test_a_gap_in_a_pandas_array_of_labels_is_a_missing_label():
+    labels = pd.array(["a", "b", None] * 20, "string")
+    with pytest.raises(ValueError, match="label that is missing"):
+        jl.GaussianNB().fit(problem(60)[0], labels)

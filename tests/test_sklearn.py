@@ -111,3 +111,8 @@ def test_a_users_network_survives_clone_and_pickle():
     assert_close(pickle.loads(pickle.dumps(fitted)).predict(X), fitted.predict(X))
     with pytest.raises(ValueError, match="float64, which is switched off"):
         fitted.model_.predict(X)
+
+
+def test_classes_out_of_order_are_refused_because_scorers_would_swap_them():
+    with pytest.raises(ValueError, match="Sort classes="):
+        as_estimator(jl.GaussianNB(classes=[1, 0])).fit(*problem())

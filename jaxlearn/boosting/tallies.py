@@ -130,7 +130,7 @@ class Listed(NamedTuple):
     def _add(self, histogram: Array, span: Span, parts: Array) -> Array:
         """Add some rows to the `histogram`."""
 
-        def lines(row: Array, group: Array) -> Array:
+        def lines(row: Array, group: Any) -> Array:
             corner, shape = (row, group, ZERO), (1, 1, self.packed.shape[2])
             return box(self.packed, corner, shape).ravel().astype(jnp.uint32)
 

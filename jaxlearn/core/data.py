@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxlearn.core.blocks import heaviest_row
 from jaxlearn.core.distances import matmul
-from jaxlearn.core.inputs import as_matrix, as_weights
+from jaxlearn.core.inputs import as_matrix, as_weights, is_within
 from jaxlearn.core.masks import all_true, any_true, selected_first
 from jaxlearn.core.module import Module, is_traced, static
 from jaxlearn.core.moments import sum_by_group
@@ -97,10 +97,8 @@ def vouched_for(data: Data, gaps: bool) -> Data:
     """Unweighted `data`, marked as clean if it is so, and large enough for that to save time."""
     if not isinstance(X := data.X, np.ndarray) or X.size < _LARGE:
         return data
-    ends = (np.fmin, np.fmax) if gaps else (np.minimum, np.maximum)
     limit = np.finfo(X.dtype).max / (2 * X.shape[1])  # As in `_tamed`, a row's sum must be finite.
-    is_clean = all(abs(end.reduce(X, axis=None)) < limit for end in ends)
-    return data.replace(is_clean=is_clean)
+    return data.replace(is_clean=is_within(X, limit, gaps))
 
 
 def _pair_size(sizes: np.ndarray, few_rows: int) -> int:

@@ -13,6 +13,7 @@ from jaxlearn.core.blocks import heaviest_row
 from jaxlearn.core.distances import inner_products, matmul, safe_sqrt
 from jaxlearn.core.frame import Frame
 from jaxlearn.core.implicit import known_value
+from jaxlearn.core.moments import mean_of
 from jaxlearn.core.sums import sum_blocks
 
 # A Krylov cycle spans this many blocks, each with some vectors more than are wanted.
@@ -130,9 +131,7 @@ def principal_axes(
     mean = lax.stop_gradient(
         about((frame, jnp.zeros_like(rows[0])), heaviest_row(rows, share)[None])[0]
     )
-    mean += sum_blocks(
-        lambda own, rows, share: matmul(share, about(own, rows)), (frame, mean), rows, share, size
-    )
+    mean += mean_of(about, (frame, mean), rows, share)
     if d <= n:
         matrix = sum_blocks(scatter, (frame, mean), rows, share, size)
     else:

@@ -55,13 +55,15 @@ def lanes(inputs: PyTree, most: int) -> list[PyTree]:
 def threads(count: int) -> Iterator[Callable[..., Future]]:
     """A context that gives a ``submit``. Leaving it, as by Ctrl-C, drops what has not begun."""
     # These settings belong to a thread, and a new one would not inherit them.
-    x64, device, mesh = jax.enable_x64.value, jax.default_device.value, jax.sharding.get_mesh()
-
-    abandoned = threading.Event()
+    options = jax.enable_x64, jax.default_device, jax.default_prng_impl, jax.threefry_partitionable
+    settings: Any = [(own, own.value) for own in options]
+    settings, abandoned = [*settings, (jax.set_mesh, jax.sharding.get_mesh())], threading.Event()
 
     def call(function: Callable[..., Any], *arguments: Any) -> Any:
         _ABANDONED.set(abandoned)
-        with jax.enable_x64(x64), jax.default_device(device), jax.set_mesh(mesh):
+        with contextlib.ExitStack() as stack:
+            for option, value in settings:
+                stack.enter_context(option(value))
             return function(*arguments)
 
     pool = ThreadPoolExecutor(count)

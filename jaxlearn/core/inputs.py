@@ -16,6 +16,7 @@ Names = tuple[str, ...] | None
 
 # Rounding to float32 may move a value by this share of its column's standard deviation.
 _TOLERATED_ROUNDING = 1e-3
+_ALIGNMENT = 64
 
 
 def as_frame(X: Any) -> Any:
@@ -62,7 +63,7 @@ def series_values(values: Any) -> np.ndarray:
     if isinstance(held, nw.DataFrame) and held.shape[1] == 1:
         held = next(held.iter_columns())
     if not isinstance(held, nw.Series):
-        return np.asarray(values)
+        return series_values(np.asarray(values))
     array = held.to_numpy()
     return np.where(held.is_null().to_numpy(), None, array) if array.dtype == object else array  # type: ignore
 
@@ -98,8 +99,13 @@ def _cast(array: Any, dtype: Any) -> Any:
         dtype = np.float32 if array.dtype == np.float32 else jax.dtypes.canonicalize_dtype(float)
     if isinstance(array, jax.Array):
         return array if array.dtype == dtype and not array.weak_type else array.astype(dtype)
+    # JAX reads an array after a call has returned, when the user may have filled it again. So this
+    # is a copy, and it is aligned as XLA wants, which spares a second one.
+    room = np.empty(array.size * np.dtype(dtype).itemsize + _ALIGNMENT, np.uint8)
+    copy = np.ndarray(array.shape, dtype, room, -room.ctypes.data % _ALIGNMENT)
     with np.errstate(over="ignore"):  # The infinities are reported by name later.
-        return np.asarray(array, dtype)
+        copy[...] = array
+    return copy
 
 
 def label_column(name: str, column: int, names: Names) -> str:
@@ -196,10 +202,16 @@ def as_weights(sample_weight: Any, X: Matrix) -> Any:
     return per_row(weight, "sample_weight", len(X))
 
 
+def is_within(X: np.ndarray, limit: float, gaps: bool) -> bool:
+    """Whether every value is smaller than `limit` in size, or with `gaps` is NaN."""
+    ends = (np.fmin, np.fmax) if gaps else (np.minimum, np.maximum)
+    return all(abs(end.reduce(X, axis=None, initial=0)) < limit for end in ends)
+
+
 def require_finite(X: Matrix, name: str, names: Names = None, gaps: bool = False) -> None:
     """Raise, naming the first column of a concrete matrix with infinity, or NaN unless `gaps`."""
     X = np.asarray(X)
-    if not np.isinf(X).any() if gaps else np.isfinite(X).all():
+    if is_within(X, np.inf, gaps):
         return
     missing = np.isnan(X) & (not gaps)
     column = int(np.argmax((missing if missing.any() else np.isinf(X)).any(axis=0)))

@@ -134,7 +134,7 @@ def as_leaves(value: Any) -> Any:
     if is_traced(value) or isinstance(value, jax.Array):
         held = jnp.asarray(value)
         return held if is_float(held) else held.astype(float)
-    array = np.asarray(value, dtype=float)
+    array = np.array(value, dtype=float)
     return array if array.ndim else float(array)
 
 

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float, Int, Integer
 
 from jaxlearn.core.sharding import mesh_of, on_every_device
@@ -139,5 +138,7 @@ def as_one_kernel(loop: Callable[..., Result], *arguments: Any) -> Result:
         return on_every_device(mesh, functools.partial(as_one_kernel, loop), *arguments)
     if jax.__version_info__ >= (0, 12):  # From here on XLA needs no hint.
         return loop(*arguments)
+    from jax.experimental.xla_metadata import set_xla_metadata
+
     result = loop(*lax.optimization_barrier(arguments))  # A constant would count as unused.
     return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")

@@ -43,9 +43,10 @@ _PARTS = (
 )  # fmt: skip
 _ACTIVATIONS = "celu elu gelu identity leaky_relu mish relu selu sigmoid silu softmax softplus tanh"
 _OPTIMISERS = "adabelief adadelta adagrad adam adamax adamw lamb lion nadam radam rmsprop sgd"
+_OF_NUMPY = "abs cos exp float32 float64 max mean ravel sin square squeeze sum transpose"
 _FUNCTIONS = {
     "jax.nn": (jax.nn, _ACTIVATIONS),
-    "jax.numpy": (jnp, "abs cos exp float32 float64 mean ravel sin square squeeze sum transpose"),
+    "jax.numpy": (jnp, _OF_NUMPY),
     "jax.lax": (jax.lax, "add max"),
     "optax": (optax, _OPTIMISERS),
 }

@@ -9,6 +9,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 from jaxlearn.core.data import Data
@@ -18,7 +19,7 @@ from jaxlearn.core.learner import Call, Schema
 from jaxlearn.core.module import Module, is_float, static
 from jaxlearn.core.moments import column_spreads
 from jaxlearn.core.partitioned import Partitioned, as_partitioned
-from jaxlearn.core.settings import parts_of
+from jaxlearn.core.settings import combine, partition, parts_of
 from jaxlearn.networks.learner import (
     ClassNetwork,
     NetworkLearner,
@@ -30,6 +31,18 @@ from jaxlearn.networks.learner import (
 )
 
 
+def _drops_out(network: Any) -> bool:
+    return any(not own.inference for own in parts_of(network, eqx.nn.Dropout))
+
+
+def _key_parameter(network: Any) -> inspect.Parameter | None:
+    """That which takes ``key=``, if any."""
+    parameters = inspect.signature(network).parameters
+    if "key" in parameters or not _drops_out(network):
+        return parameters.get("key")
+    return next((own for own in parameters.values() if own.kind is own.VAR_KEYWORD), None)
+
+
 class PerRow(Module):
     """A network of one input, applied to each flat row."""
 
@@ -39,15 +52,35 @@ class PerRow(Module):
     def shaped(self, X: Float[Array, "n d"], key: Key) -> Array:
         """The outputs in their own shape. Without a `key`, layers such as dropout are off."""
         network, inputs = self.network.join(), X.reshape(len(X), *self.input_shape)
-        if "key" not in inspect.signature(network).parameters:
+        if (parameter := _key_parameter(network)) is None:
             return jax.vmap(eqx.nn.inference_mode(network))(inputs)
         if key is None:
-            return jax.vmap(lambda x: eqx.nn.inference_mode(network)(x, key=None))(inputs)
+            key = jax.random.key(0) if parameter.default is parameter.empty else None
+            return jax.vmap(lambda x: eqx.nn.inference_mode(network)(x, key=key))(inputs)
         return jax.vmap(lambda x, key: network(x, key=key))(inputs, jax.random.split(key, len(X)))
 
     def __call__(self, X: Float[Array, "n d"], key: Key) -> Float[Array, "n outputs"]:
         """The outputs as flat rows."""
         return self.shaped(X, key).reshape(len(X), -1).astype(X.dtype)
+
+    def out_of_reach(self, X: Float[Array, "n d"]) -> tuple[bool, ...]:
+        """Which trainable leaves no gradient reaches, as behind ``lax.stop_gradient``."""
+        params, rest = partition(self)
+        found: list[bool] = []
+        leaves, structure = jax.tree.flatten(params)
+
+        def note(_: None, slopes: list[Any]) -> tuple[None]:
+            found.extend(isinstance(own, SymbolicZero) for own in slopes)
+            return (None,)
+
+        def total(leaves: list[Array], rest: Any, X: Array) -> Array:
+            layers = combine(jax.tree.unflatten(structure, watched(leaves)), rest)
+            return jnp.sum(layers(X, jax.random.key(0)))
+
+        watched: Any = jax.custom_vjp(lambda leaves: leaves)
+        watched.defvjp(lambda leaves: ([own.value for own in leaves], None), note, True)
+        jax.eval_shape(jax.grad(total), leaves, rest, X[:1])
+        return tuple(found) or (True,) * len(leaves)
 
     def penalty(self) -> Any:
         """The sum of the squares of its matrices and filters."""
@@ -122,15 +155,24 @@ class _Custom(NetworkLearner[Custom]):
         call = super()._unlabelled(rows, sample_weight, known)
         return call._replace(learner=self.replace(input_shape=shape)) if shape else call
 
-    def _layers(self, task: Training, key: Key) -> PerRow:
-        X = task.objective.X
+    def _per_row(self, X: Float[Array, "n d"]) -> PerRow:
         layers = PerRow(self.network, X.shape[1:] if self.input_shape is None else self.input_shape)
-        if parts_of(self.network.join(), eqx.nn.Dropout):
-            require_key(key, self)
         if math.prod(layers.input_shape) != X.shape[1]:
             raise ValueError(
                 f"Rows of {X.shape[1]} values do not have the shape {self.input_shape}."
             )
+        return layers
+
+    def _task(self, data: Data) -> Training:
+        task, fixed = super()._task(data), self._per_row(data.X).out_of_reach(data.X)
+        return task.replace(objective=task.objective.replace(fixed=fixed))
+
+    def _layers(self, task: Training, key: Key) -> PerRow:
+        layers = self._per_row(X := task.objective.X)
+        if _drops_out(network := self.network.join()):
+            if _key_parameter(network) is None:
+                raise ValueError("network has Dropout, so it must take key= and hand it on.")
+            require_key(key, self)
         found = jax.eval_shape(lambda own, X: own(X, None), layers, X[:1]).shape[1]
         if found != task.n_outputs and not (self._classifies and (found, task.n_outputs) == (1, 2)):
             kind = "classes" if self._classifies else "targets"
@@ -147,8 +189,10 @@ class NetworkClassifier(_Custom[NetworkClassifierModel], ClassNetwork[NetworkCla
 
     Args:
         network: A callable PyTree, such as an Equinox module, from one input to a logit for each
-            class, or one for two classes. Its float arrays are trained. If it takes ``key=``, as
-            dropout does, it gets one in training. It can hold no state, as batch norm does.
+            class, or one for two classes. Its float arrays are trained, but for those behind
+            ``lax.stop_gradient``. If it takes ``key=``, as dropout does, it gets one in training,
+            and afterwards None, or a constant key if the parameter has no default. It can hold no
+            state, as batch norm does.
         input_shape: The shape of an input, if X comes as flat rows, as it does in a `Pipeline`.
         alpha: The decay of those arrays that have two or more axes and are not named "bias".
 

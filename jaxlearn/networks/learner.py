@@ -30,6 +30,7 @@ from jaxlearn.core.module import (
 )
 from jaxlearn.core.supervised import Classifier, Regressor
 from jaxlearn.networks import losses
+from jaxlearn.solvers.descent import as_optimizer
 from jaxlearn.solvers.epochs import Epochs, Examples
 from jaxlearn.solvers.minimisation import choose
 
@@ -94,10 +95,6 @@ class Solver:
         return (optax.adam if self.solver == "adam" else self.solver)(rate)
 
 
-def _as_solver(solver: Any) -> Any:
-    return solver.gradient_transformation() if isinstance(solver, optax.MultiSteps) else solver
-
-
 class Training(Epochs):
     """The task of a network.
 
@@ -118,7 +115,7 @@ class NetworkLearner(EarlyStopper[Net]):
     _model: ClassVar[Any]
 
     _: KW_ONLY
-    solver: Any = static(default="adam", converter=_as_solver)
+    solver: Any = static(default="adam", converter=as_optimizer)
     alpha: Setting = setting(1e-4, NON_NEGATIVE)
     batch_size: int | str = static(default="auto")
     learning_rate: Any = static(default="constant")

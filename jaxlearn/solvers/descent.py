@@ -16,6 +16,11 @@ from jaxlearn.solvers.minimisation import choose
 Optimizer: TypeAlias = optax.GradientTransformation | Callable[..., optax.GradientTransformation]
 
 
+def as_optimizer(given: Any) -> Any:
+    """The converter of a user's choice. Unlike optax's other wrappers, `MultiSteps` is a class."""
+    return given.gradient_transformation() if isinstance(given, optax.MultiSteps) else given
+
+
 class Outcome(NamedTuple):
     """What one evaluation gives besides its loss.
 
@@ -85,7 +90,7 @@ class Descent(Module):
     learning_rate: Setting
     tol: Setting
     patience: Any
-    optimizer: Optimizer = static()
+    optimizer: Optimizer = static(converter=as_optimizer)
     max_iter: int = static()
 
     def _optimizer(self) -> optax.GradientTransformationExtraArgs:

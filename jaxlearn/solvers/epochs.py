@@ -39,6 +39,7 @@ class Examples(Module):
             outputs for rows, and has a `penalty`. Its trainable leaves are the parameters.
         held: Each row's weight in the held-out loss, if there is one.
         loss: From outputs and targets to each row's loss.
+        fixed: If any parameters must keep their first values, whether each does.
     """
 
     network: Any
@@ -48,10 +49,15 @@ class Examples(Module):
     held: Float[Array, " n"] | None
     alpha: Float[Array, ""]
     loss: Callable[[Array, Array], Array] = static()
+    fixed: tuple[bool, ...] = static(default=())
 
     def joined(self, params: PyTree) -> Any:
         """The network with these parameters."""
-        return combine(params, partition(self.network)[1])
+        first, rest = partition(self.network)
+        if any(self.fixed):
+            fixed = jax.tree.unflatten(jax.tree.structure(first), self.fixed)
+            params = jax.tree.map(lambda is_fixed, a, b: a if is_fixed else b, fixed, first, params)
+        return combine(params, rest)
 
     def __call__(self, params: PyTree, batch: tuple) -> Float[Array, ""]:
         """The penalised loss of rows, targets, weights, the weight to divide by, and a key."""

@@ -154,3 +154,50 @@ def test_inputs_and_targets_keep_their_shapes_and_dropout_is_for_training():
         model.predict(images.reshape(30, 4, 4, 2))
     with pytest.raises(ValueError, match="rows of shape"):
         learner.fit(images, images, key=KEY, validation=(images.reshape(30, 4, 4, 2), images))
+
+
+class Frozen(eqx.Module):
+    waves: jax.Array
+    line: eqx.nn.Linear
+
+    def __call__(self, x):
+        return self.line(jnp.sin(jax.lax.stop_gradient(self.waves) @ x))
+
+
+def test_arrays_behind_stop_gradient_are_neither_decayed_nor_moved():
+    network = Frozen(jax.random.normal(KEY, (4, 3)), eqx.nn.Linear(4, 1, key=KEY))
+    learner = jl.NetworkRegressor(network, solver=optax.adamw, alpha=1.0, max_iter=5)
+    trained = learner.fit(*problem(60, 0), key=KEY).network
+    np.testing.assert_array_equal(trained.waves, network.waves)
+    assert (trained.line.weight != network.line.weight).all()
+
+
+class Keyless(eqx.Module):
+    layers: eqx.nn.Sequential
+
+    def __call__(self, x):
+        return self.layers(x)
+
+
+class Forwarding(Keyless):
+    def __call__(self, x, **options):
+        return self.layers(x, **options)
+
+
+class Splitting(Keyless):
+    def __call__(self, x, *, key):
+        jax.random.split(key)
+        return self.layers(x, key=key)
+
+
+def test_dropout_gets_its_key_however_the_network_takes_it():
+    layers = eqx.nn.Sequential([eqx.nn.Dropout(), eqx.nn.Linear(3, 1, key=KEY)])
+    X, y = problem(60, 0)
+
+    def predictions(network):
+        return jl.NetworkRegressor(network, max_iter=5).fit(X, y, key=KEY).predict(X)
+
+    for kind in (Forwarding, Splitting):
+        assert_close(predictions(kind(layers)), predictions(layers), 1e-6)
+    with pytest.raises(ValueError, match="must take key="):
+        predictions(Keyless(layers))

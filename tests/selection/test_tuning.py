@@ -150,7 +150,9 @@ def bowl(learner):
     return jnp.log(learner.C / 20) ** 2 + jnp.log(learner.kernel.gamma / 2) ** 2
 
 
-@pytest.mark.parametrize("optimizer", [optax.lbfgs(), optax.sgd])
+@pytest.mark.parametrize(
+    "optimizer", [optax.lbfgs(), optax.sgd, optax.MultiSteps(optax.sgd(0.2), 2)]
+)
 def test_any_optimiser_moves_only_what_is_chosen(optimizer):
     options = {"objective": bowl, "optimizer": optimizer, "tol": 1e-7, "params": "C"}
     best = jl.tune(jl.LSSVC(RBF(0.5)), *ring(0), **options).best
