@@ -15,7 +15,7 @@ from typing import NamedTuple
 import jax
 
 OURS = "jaxlearn"
-_SECONDS_EACH, _MAX_REPEATS = 3.0, 15
+_SECONDS_EACH, _MAX_REPEATS = 2.0, 15
 MOST_SECONDS, MOST_BYTES = 600, 20 << 30
 
 
@@ -27,7 +27,7 @@ class Case:
     `cold` asks for the first call's time and peak memory too, or without `warm` alone.
     `pause` is the seconds before each
     turn, which let the last contestant's threads stop spinning. A case that is `brief` repeats for
-    a sixth of the time, and gives the first calls in this process, with its caches emptied.
+    a quarter of the time, and gives the first calls in this process, with its caches emptied.
     """
 
     table: str
@@ -94,7 +94,7 @@ def measure(case):
         return Result(case, {}, {OURS: quality}, *figures)
     calls, judge = case.build()
     times, quality, firsts = {}, {}, {}
-    allowed, least = (_SECONDS_EACH / 6, 1) if case.brief else (_SECONDS_EACH, 3)
+    allowed = _SECONDS_EACH / (4 if case.brief else 1)
     for name, call in calls.items():
         if case.brief and not firsts:
             jax.clear_caches()
@@ -105,7 +105,7 @@ def measure(case):
         times[name] = [seconds] if OURS not in name and seconds > allowed else []
     for _ in range(_MAX_REPEATS):
         for name, call in calls.items():
-            if sum(times[name]) < allowed or (OURS in name and len(times[name]) < least):
+            if sum(times[name]) < allowed:
                 time.sleep(case.pause)
                 times[name].append(_time(call)[0])
     medians = {name: statistics.median(own) for name, own in times.items()}

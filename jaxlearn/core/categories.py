@@ -68,7 +68,7 @@ def find_categories(values: Any, where: str, gap_is_one: bool) -> tuple[Any, ...
         )
     missing = is_missing(values)
     try:
-        known = values[~missing]
+        known = values[~missing] if missing.any() else values
         found = sorted(set((distinct(known) if known.dtype.kind in "iuf" else known).tolist()))
     except TypeError as error:
         raise ValueError(f"There are values of different types in {where} ({error}).") from error
@@ -89,9 +89,10 @@ def read_categories(
     """The categories of the `chosen` columns, in the rows that are present."""
     present = present_rows(sample_weight, len(columns[0]))
     present = present | ~present.any()  # The fit reports that no row has weight.
+    is_whole = present.all() or is_traced(columns)
     return [
         find_categories(
-            columns[column] if is_traced(columns) else columns[column][present],
+            columns[column] if is_whole else columns[column][present],
             label_column("X", column, names),
             gap_is_one,
         )
@@ -167,8 +168,9 @@ class Coding:
             raise ValueError("X is traced, so it cannot hold the text that its columns had.")
         named = [value for value in categories if value is not None]
         codes = Labels.of(named).index(values) if named else xp.full(len(values), UNKNOWN)
-        codes = xp.where(codes < 0, np.inf if self.strict else UNKNOWN, codes).astype(np.float32)
+        codes = codes.astype(np.float32)
+        codes = xp.where(codes < 0, np.float32(np.inf), codes) if self.strict else codes
+        if categories[-1] is not None and not self.keeps_gaps:
+            return codes
         missing = jnp.isnan(values) if is_traced(values) else is_missing(values)
-        if categories[-1] is None:
-            return xp.where(missing, len(named), codes)
-        return xp.where(missing, np.nan, codes) if self.keeps_gaps else codes
+        return xp.where(missing, len(named) if categories[-1] is None else np.nan, codes)

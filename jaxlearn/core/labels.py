@@ -11,6 +11,9 @@ from jaxlearn.core.inputs import per_row, series_values
 from jaxlearn.core.sharding import is_remote, on_any_mesh
 from jaxlearn.core.status import Status
 
+# For so few classes, a comparison with each is quicker than a look-up.
+_FEW = 16
+
 
 def as_classes(classes: Any) -> tuple[Any, ...] | None:
     """The converter of the `classes` setting: a sequence, or a count that means 0…k-1."""
@@ -46,13 +49,18 @@ class Labels:
         """The classes as an array."""
         return np.array(self.values, self.dtype)
 
+    def _in(self, dtype: np.dtype) -> np.ndarray | None:
+        """The classes as numbers of that `dtype`, if it holds them all."""
+        if not {self.dtype.kind, dtype.kind} <= set("biuf"):
+            return None
+        with np.errstate(all="ignore"):
+            held = self.array.astype(dtype)
+        return held if tuple(held.tolist()) == self.values else None
+
     def _for_jax(self) -> np.ndarray | None:
         """The classes in a dtype that JAX has, if one holds them all."""
-        if self.dtype.kind not in "biuf":
-            return None
-        dtype = jax.dtypes.canonicalize_dtype(self.dtype)
-        held = self.array.astype(dtype)
-        return held if np.array_equal(held, self.array) else None
+        is_number = self.dtype.kind in "biuf"
+        return self._in(jax.dtypes.canonicalize_dtype(self.dtype)) if is_number else None
 
     @property
     def traceable(self) -> bool:
@@ -62,6 +70,9 @@ class Labels:
     def index(self, y: Any) -> Any:
         """The position of each label among the classes, or -1."""
         if not is_remote(y):
+            if len(self.values) <= _FEW and (alike := self._in(y.dtype)) is not None:
+                places = ((y == label) * np.int8(place) for place, label in enumerate(alike, 1))
+                return np.subtract(sum(places), 1, dtype=np.int32)
             known = {label: position for position, label in enumerate(self.values)}
             present: Any = ~is_missing(y)
             present = slice(None) if present.all() else present
@@ -110,22 +121,26 @@ def is_missing(y: np.ndarray) -> np.ndarray:
     return ~np.isfinite(y) if y.dtype.kind == "f" else np.zeros(len(y), bool)
 
 
-def _counted(y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The distinct values and each one's place, without a sort, for many small whole numbers."""
+def _counted(y: np.ndarray, return_inverse: bool) -> Any:
+    """`distinct` without a sort, for many small whole numbers. Otherwise None."""
     if y.dtype.kind not in "iuf" or y.ndim != 1 or len(y) < 1000:
         return None
     low, high = float(y.min()), float(y.max())
-    if not (high - low < len(y) and abs(low) < 1 << 31) or ((whole := y.astype(int)) != y).any():
+    if not (high - low < len(y) and abs(low) < 1 << 31):
         return None
+    if y.dtype.kind == "f" and (np.rint(y) != y).any():
+        return None
+    whole, seen = y.astype(int), np.zeros(int(high - low) + 1, bool)
     whole -= int(low)
-    seen = np.bincount(whole) > 0
-    return (np.flatnonzero(seen) + int(low)).astype(y.dtype), (np.cumsum(seen) - 1)[whole]
+    seen[whole] = True
+    found = (np.flatnonzero(seen) + int(low)).astype(y.dtype)
+    return (found, (np.cumsum(seen) - 1)[whole]) if return_inverse else found
 
 
 def distinct(y: np.ndarray, return_inverse: bool = False) -> Any:
     """``np.unique``, with a plain error for labels that cannot be ordered."""
-    if counted := _counted(y):
-        return counted if return_inverse else counted[0]
+    if (counted := _counted(y, return_inverse)) is not None:
+        return counted
     try:
         return np.unique(y, return_inverse=return_inverse)  # type: ignore
     except TypeError as error:

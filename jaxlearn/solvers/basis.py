@@ -1,8 +1,9 @@
-"""Passes over the rows of a kernel's basis, which is computed in blocks and never stored."""
+"""Passes over the rows of a kernel's basis, which is computed in blocks unless it is small."""
 
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
@@ -15,7 +16,7 @@ from jaxlearn.core.sharding import mesh_of, on_each_device
 from jaxlearn.core.tight_loops import window
 from jaxlearn.kernels.base import Kernel
 
-_BLOCK_ELEMENTS = 1 << 19
+_BLOCK_ELEMENTS, _MOST_STORED = 1 << 19, 1 << 25
 _ROWS_PER_PRODUCT = 1024
 
 
@@ -25,12 +26,14 @@ class Basis(Module):
     Attributes:
         metric: The matrix for which ``w @ metric @ w`` is the squared norm of a function.
         sizes: The typical size of each basis function's values.
+        stored: Their values at every row, without a gradient, or None.
     """
 
     kernel: Kernel
     X: Float[Array, "n d"]
     metric: Float[Array, "m m"]
     sizes: Float[Array, " m"]
+    stored: Float[Array, "n m"] | None = None
 
     @classmethod
     def of(cls, kernel: Kernel, X: Float[Array, "n d"]) -> "Basis":
@@ -42,6 +45,18 @@ class Basis(Module):
     def size(self) -> int:
         """The number of basis functions."""
         return len(self.metric)
+
+    def storing(self) -> "Basis":
+        """A copy for many passes, which keeps the values if they are few."""
+        if len(self.X) * self.size > _MOST_STORED or mesh_of(self.X):
+            return self
+        kernel, X = lax.stop_gradient((self.kernel, self.X))
+        return self.replace(stored=map_blocks(kernel.basis, X, self._height(X)))
+
+    def _at(self, rows: Int[Array, " r"]) -> Float[Array, "r m"]:
+        if self.stored is None:
+            return self.kernel.basis(take(self.X, rows))
+        return take(self.stored, rows)
 
     def _height(self, rows: Array) -> int:
         return min(len(rows), max(_BLOCK_ELEMENTS // self.size, 128))
@@ -62,7 +77,7 @@ class Basis(Module):
         """The function with these `weights` on the first `count` of `rows`, and then 0."""
 
         def block(own: Array) -> Array:
-            return jnp.sum(self.kernel.basis(take(self.X, own)) * weights[None], axis=1)
+            return jnp.sum(self._at(own) * weights[None], axis=1)
 
         if mesh_of(self.X):
             values = take(
@@ -84,7 +99,7 @@ class Basis(Module):
 
         def add(carry: tuple[Array, Array], block: tuple[Array, Array]) -> tuple[Any, None]:
             (total, lost), (own, coef) = carry, block
-            part = jnp.append(matmul(coef, self.kernel.basis(take(self.X, own))), jnp.sum(coef))
+            part = jnp.append(matmul(coef, self._at(own)), jnp.sum(coef))
             joined = total + part
             kept = joined - total
             return (joined, lost + ((total - (joined - kept)) + (part - kept))), None
@@ -103,22 +118,24 @@ class Basis(Module):
         blocks = pad_rows((rows, coef), round_up(len(rows), height))
         return jnp.add(*fold_blocks(add, (zero, zero), blocks, height, count)[0])
 
-    def outer_products(self, rows: Int[Array, " r"], count: Int[Array, ""], coef: Array) -> Wide:
-        """The sum of `coef` times the outer product of the basis and a last 1, in float64.
+    def outer_products(
+        self, rows: Int[Array, " r"], count: Int[Array, ""], coef: Array, *beside: Array
+    ) -> Wide:
+        """The sum of `coef` times the outer product of the basis, a 1 and `beside`, in float64.
 
         Only the first `count` rows cost anything, and `coef` must be 0 on the others.
         """
-        height = min(len(rows), _ROWS_PER_PRODUCT)
-        rows, coef = pad_rows((rows, coef), round_up(len(rows), height))
+        height, extras = min(len(rows), _ROWS_PER_PRODUCT), [jnp.ones_like(coef), *beside]
+        padded = pad_rows((rows, coef, extras), round_up(len(rows), height))
 
         def add(block: Array, total: Wide) -> Wide:
-            own, factors = (window(part, block * height, height) for part in (rows, coef))
-            return in_float64(_add_products, total, self.kernel, take(self.X, own), factors)
+            own, *rest = jax.tree.map(lambda part: window(part, block * height, height), padded)
+            return in_float64(_add_products, total, self.kernel, take(self.X, own), *rest)
 
-        zero = jnp.zeros((self.size + 1,) * 2, coef.dtype)
+        zero = jnp.zeros((self.size + len(extras),) * 2, coef.dtype)
         return lax.fori_loop(0, -(-count // height), add, Wide(zero, zero))
 
 
-def _add_products(total: Array, kernel: Kernel, X: Array, coef: Array) -> Array:
-    values = jnp.pad(kernel.basis(X), ((0, 0), (0, 1)), constant_values=1) * jnp.sqrt(coef)[:, None]
+def _add_products(total: Array, kernel: Kernel, X: Array, coef: Array, extras: list) -> Array:
+    values = jnp.column_stack([kernel.basis(X), *extras]) * jnp.sqrt(coef)[:, None]
     return total + matmul(values.T, values)

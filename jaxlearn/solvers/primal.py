@@ -17,6 +17,7 @@ from jaxlearn.core.float64 import in_float64, rounded
 from jaxlearn.core.masks import count_true, selected_first
 from jaxlearn.core.moments import weighted_mean
 from jaxlearn.core.status import Status, flag, worst
+from jaxlearn.kernels.base import Kernel
 from jaxlearn.solvers.basis import Basis
 from jaxlearn.solvers.primal_point import (
     Primal,
@@ -62,6 +63,25 @@ def _newton(basis: Basis, problem: Problem, point: Primal, gradient: Array) -> t
     corner = bias_corner(problem, point, count)
     system = (basis.kernel, basis.X[:1], products, corner, point.weights, gradient)
     return rounded(in_float64(solve_system, *system))
+
+
+def _sample_size(basis: Basis) -> float:
+    return max(_SAMPLE * basis.size, _HESSIAN_WORK / basis.size**2)
+
+
+@one_by_one_on_cpu
+def _exact_step(basis: Basis, problem: Problem, point: Primal) -> Array:
+    """Newton's step for least squares. One pass in float64 gives the Hessian and the gradient."""
+
+    def solve(kernel: Kernel, row: Array, products: Array, corner: Array, weights: Array) -> Array:
+        gradient = -products[-1, :-1]
+        gradient = gradient.at[-1].set(jnp.where(corner > 0, weights[-1], gradient[-1]))
+        return solve_system(kernel, row, products[:-1, :-1], corner, weights, gradient)[0]
+
+    curvature = curvature_of(problem, point)[0]
+    products = basis.outer_products(problem.rows, problem.size, curvature, point.errors)
+    corner = bias_corner(problem, point, count_true(curvature > 0))
+    return rounded(in_float64(solve, basis.kernel, basis.X[:1], products, corner, point.weights))
 
 
 def _step_length(
@@ -110,19 +130,23 @@ def start(basis: Basis, problem: Problem, guess: Float[Array, " m"] | None) -> I
         width *= jnp.where(jnp.any(guess != 0), _SHRINK**2, 1)
     bound = jnp.max(jnp.maximum(problem.upper, -problem.lower))
     softness = width / jnp.where((bound > 0) & (bound < jnp.inf), bound, 1)
-    sample = jnp.array(max(_SAMPLE * basis.size, _HESSIAN_WORK / basis.size**2), scale.dtype)
+    sample = jnp.array(_sample_size(basis), scale.dtype)
     point = Primal(weights, errors, offset, scale, softness, scale + jnp.inf, jnp.int32(0), sample)
     return running(point, scale.dtype)
 
 
-def step(basis: Basis, problem: Problem, now: Iterate, tol: Array) -> Iterate:
+def step(basis: Basis, problem: Problem, now: Iterate, tol: Array, is_quadratic: bool) -> Iterate:
     """One Newton step with an exact line search, and then the next stage if this one is over."""
     point: Primal = now.values
     coef = problem.weight * pull_of(problem, point.errors, point.softness)[0]
-    gradient = data_gradient(basis, problem, point.weights[-1], coef, coef != 0)
-    back, decrement, bend = _newton(basis, problem, point, gradient)
-    change = scores_of(basis, problem, -back)
-    length = _step_length(problem, point, change, -decrement, bend)
+    if is_quadratic and len(coef) <= _sample_size(basis):
+        change = scores_of(basis, problem, -(back := _exact_step(basis, problem, point)))
+        length, decrement = jnp.ones_like(tol), 0 * jnp.sum(change)  # No step is left.
+    else:
+        gradient = data_gradient(basis, problem, point.weights[-1], coef, coef != 0)
+        back, decrement, bend = _newton(basis, problem, point, gradient)
+        change = scores_of(basis, problem, -back)
+        length = _step_length(problem, point, change, -decrement, bend)
     # The root mean square of how far a full step would move the rows that have curvature.
     curvature, largest = curvature_of(problem, point)
     reach = jnp.sqrt(jnp.abs(decrement) / jnp.maximum(jnp.sum(curvature), largest))

@@ -115,6 +115,7 @@ class PrimalProgrammes(Module):
     problems: Problem
     tol: Float[Array, ""]
     max_iter: int = static()
+    is_quadratic: bool = static()
 
     @property
     def kernel(self) -> Kernel:
@@ -124,12 +125,12 @@ class PrimalProgrammes(Module):
     def step(self, member: Int[Array, ""], now: Iterate) -> Iterate:
         """Advance one of the problems."""
         problem = jax.tree.map(lambda leaf: leaf[member], self.problems)
-        return primal.step(self.basis, problem, now, self.tol)
+        return primal.step(self.basis, problem, now, self.tol, self.is_quadratic)
 
     def solutions(self, runs: Runs) -> Solution:
         """The stacked solutions, with their derivatives."""
-        members = (self.problems, runs.now.values)
-        return map_members(lambda member: primal_solution.conclude(self.basis, *member), members)
+        basis, members = self.basis.replace(stored=None), (self.problems, runs.now.values)
+        return map_members(lambda member: primal_solution.conclude(basis, *member), members)
 
     def info(self, runs: Runs) -> Info:
         """The diagnostics."""
@@ -261,7 +262,9 @@ class DualLearner(IterativeLearner[Fitted]):
         if self._goes_primal(data):
             basis = Basis.of(self.kernel, X)
             tol = tighter_for_gradients(self.tol, (basis, problems))
-            return PrimalProgrammes(data, origin, basis, problems, tol, self.max_iter or 2000)
+            is_quadratic, cap = self._is_least_squares, self.max_iter or 2000
+            basis = basis if is_quadratic or type(self.kernel) is Linear else basis.storing()
+            return PrimalProgrammes(data, origin, basis, problems, tol, cap, is_quadratic)
         gram = Gram.of(self.kernel, X)
         count, capacity = problems.rows.shape
         n_matrices = count if data.n_classes else 1

@@ -119,3 +119,12 @@ def test_a_million_rows_never_meet_all_the_centres_and_the_program_lowers_everyw
     assert largest_array(jax.grad(total), *shapes) <= 2 * 20 * 10**6  # X in float64.
     export = jax.export.export(jax.jit(jax.grad(total)), platforms=("cpu", "cuda", "tpu"))
     assert "callback" not in export(*shapes).mlir_module()
+
+
+def test_least_squares_takes_one_step_even_on_nearly_equal_columns():
+    X, y = problem(300)
+    X[:, 2] = X[:, 1] + 1e-2 * X[:, 2]
+    model = jl.LSSVC(Linear(), C=1e3).fit(X, y, sample_weight=COUNTS)
+    expected = linear_model.RidgeClassifier(1e-3).fit(X.astype(float), y, COUNTS)
+    assert model.info.n_iter == 1
+    assert_close(model.decision_function(X), expected.decision_function(X), 1e-4)
