@@ -32,15 +32,14 @@ from jaxlearn.networks.learner import (
 
 
 def _drops_out(network: Any) -> bool:
-    return any(not own.inference for own in parts_of(network, eqx.nn.Dropout))
+    layers = parts_of(network, eqx.nn.Dropout)
+    return any(not own.inference and (eqx.is_array(own.p) or own.p > 0) for own in layers)
 
 
-def _key_parameter(network: Any) -> inspect.Parameter | None:
-    """That which takes ``key=``, if any."""
+def _takes_key(network: Any) -> bool:
     parameters = inspect.signature(network).parameters
-    if "key" in parameters or not _drops_out(network):
-        return parameters.get("key")
-    return next((own for own in parameters.values() if own.kind is own.VAR_KEYWORD), None)
+    forwards = any(own.kind is own.VAR_KEYWORD for own in parameters.values())
+    return "key" in parameters or (forwards and _drops_out(network))
 
 
 class PerRow(Module):
@@ -52,11 +51,14 @@ class PerRow(Module):
     def shaped(self, X: Float[Array, "n d"], key: Key) -> Array:
         """The outputs in their own shape. Without a `key`, layers such as dropout are off."""
         network, inputs = self.network.join(), X.reshape(len(X), *self.input_shape)
-        if (parameter := _key_parameter(network)) is None:
+        if not _takes_key(network):
             return jax.vmap(eqx.nn.inference_mode(network))(inputs)
         if key is None:
-            key = jax.random.key(0) if parameter.default is parameter.empty else None
-            return jax.vmap(lambda x: eqx.nn.inference_mode(network)(x, key=key))(inputs)
+            answer = jax.vmap(lambda x, key: eqx.nn.inference_mode(network)(x, key=key), (0, None))
+            try:
+                return answer(inputs, None)
+            except TypeError:  # It splits its key for layers that are now off.
+                return answer(inputs, jax.random.key(0))
         return jax.vmap(lambda x, key: network(x, key=key))(inputs, jax.random.split(key, len(X)))
 
     def __call__(self, X: Float[Array, "n d"], key: Key) -> Float[Array, "n outputs"]:
@@ -170,7 +172,7 @@ class _Custom(NetworkLearner[Custom]):
     def _layers(self, task: Training, key: Key) -> PerRow:
         layers = self._per_row(X := task.objective.X)
         if _drops_out(network := self.network.join()):
-            if _key_parameter(network) is None:
+            if not _takes_key(network):
                 raise ValueError("network has Dropout, so it must take key= and hand it on.")
             require_key(key, self)
         found = jax.eval_shape(lambda own, X: own(X, None), layers, X[:1]).shape[1]
@@ -191,7 +193,7 @@ class NetworkClassifier(_Custom[NetworkClassifierModel], ClassNetwork[NetworkCla
         network: A callable PyTree, such as an Equinox module, from one input to a logit for each
             class, or one for two classes. Its float arrays are trained, but for those behind
             ``lax.stop_gradient``. If it takes ``key=``, as dropout does, it gets one in training,
-            and afterwards None, or a constant key if the parameter has no default. It can hold no
+            and afterwards None, or a constant key if it refuses None. It can hold no
             state, as batch norm does.
         input_shape: The shape of an input, if X comes as flat rows, as it does in a `Pipeline`.
         alpha: The decay of those arrays that have two or more axes and are not named "bias".

@@ -118,6 +118,11 @@ def _typical(values: Float[Array, " n"], weight: Float[Array, " n"]) -> Float[Ar
     return jnp.where(jnp.sum(counts) > 0, jnp.exp(weighted_mean(logs, counts)), 0)
 
 
+def _rounding(basis: Basis, weights: Array) -> Float[Array, ""]:
+    """That of a typical score."""
+    return 2 * jnp.finfo(weights.dtype).eps * jnp.linalg.norm(weights * jnp.append(basis.sizes, 1))
+
+
 def start(basis: Basis, problem: Problem, guess: Float[Array, " m"] | None) -> Iterate:
     """The first iterate: at the weights and the bias in `guess`, or at 0."""
     offset, scale = target_units(problem, 0.0)
@@ -125,9 +130,12 @@ def start(basis: Basis, problem: Problem, guess: Float[Array, " m"] | None) -> I
     scale = jnp.minimum(scale, 4 * _typical(errors, problem.weight))
     width = 2 * jnp.where(scale > 0, scale, 1)
     if guess is not None:
-        weights = jnp.where(jnp.any(guess != 0), guess.at[-1].add(-offset), 0)
+        # The errors are only ever updated, so they would keep the rounding of a wild guess.
+        moved = guess.at[-1].add(-offset)
+        usable = jnp.any(guess != 0) & (_rounding(basis, moved) < 1e-4 * width)
+        weights = jnp.where(usable, moved, 0)
         errors -= scores_of(basis, problem, weights)
-        width *= jnp.where(jnp.any(guess != 0), _SHRINK**2, 1)
+        width *= jnp.where(usable, _SHRINK**2, 1)
     bound = jnp.max(jnp.maximum(problem.upper, -problem.lower))
     softness = width / jnp.where((bound > 0) & (bound < jnp.inf), bound, 1)
     sample = jnp.array(_sample_size(basis), scale.dtype)
@@ -155,7 +163,7 @@ def step(basis: Basis, problem: Problem, now: Iterate, tol: Array, is_quadratic:
     )
 
     eps = jnp.finfo(tol.dtype).eps
-    noise = 2 * eps * jnp.linalg.norm(point.weights * jnp.append(basis.sizes, 1))
+    noise = _rounding(basis, point.weights)
     # Least squares follows a wild target, and its scores are then far larger than most targets.
     scores = (problem.target - point.offset) - point.errors
     size = jnp.maximum(point.scale, _typical(scores, problem.weight * (problem.ridge > 0)))

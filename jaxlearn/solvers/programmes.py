@@ -282,7 +282,7 @@ class DualLearner(IterativeLearner[Fitted]):
         if isinstance(task, Programmes):
             members = (task.problems, self._guesses(task, coef))
             return map_members(lambda member: rounds.start(task.gram, *member), members)
-        if weights is not None and weights.shape[1] != task.basis.size + 1:
+        if weights is not None and (task.is_quadratic or weights.shape[1] != task.basis.size + 1):
             weights = None
         members = (task.problems, cast_floats(weights, task.tol.dtype))
         return map_members(lambda member: primal.start(task.basis, *member), members)

@@ -201,3 +201,4 @@ def test_dropout_gets_its_key_however_the_network_takes_it():
         assert_close(predictions(kind(layers)), predictions(layers), 1e-6)
     with pytest.raises(ValueError, match="must take key="):
         predictions(Keyless(layers))
+    assert predictions(Keyless(eqx.tree_at(lambda own: own[0].p, layers, 0.0))).shape == (60,)

@@ -128,3 +128,12 @@ def test_least_squares_takes_one_step_even_on_nearly_equal_columns():
     expected = linear_model.RidgeClassifier(1e-3).fit(X.astype(float), y, COUNTS)
     assert model.info.n_iter == 1
     assert_close(model.decision_function(X), expected.decision_function(X), 1e-4)
+
+
+@pytest.mark.parametrize("kind", [jl.KernelRidge, jl.SVR])
+def test_a_wild_warm_start_leaves_no_trace(kind):
+    (X, y), learner = problem(300, 0), kind(Linear(), solver="primal")
+    cold = learner.fit(X, y)
+    wild = jax.tree.map(lambda own: own * 1e8 if own.dtype == "f4" else own, cold.expansion)
+    warm = learner.fit(X, y, warm_start=cold.replace(expansion=wild))
+    assert_close(warm.predict(X), cold.predict(X), 1e-5)
