@@ -12,8 +12,8 @@ from benchmarks.harness import OURS, Case
 
 KEY, GRID = jax.random.key(0), (1024, 1024)
 MACHINES = (
-    "DirectSVM", "DirectBayesPointMachine", "AnalyticCenterMachine", "BalancingBoardMachine",
-    "BilliardBayesPointMachine", "PCenterMachine",
+    jl.DirectSVM, jl.DirectBayesPointMachine, jl.AnalyticCenterMachine, jl.BalancingBoardMachine,
+    jl.BilliardBayesPointMachine, jl.PCenterMachine, jl.SparseSVM,
 )  # fmt: skip
 
 
@@ -94,8 +94,7 @@ def cases():
         ("CategoricalNB, 65,536 categories", jl.CategoricalNB(), 1 << 17, 1, 1 << 16),
         ("OneHotEncoder, 2³⁰ outputs", jl.OneHotEncoder(), 1 << 20, 1, 1024),
         ("SVC, 2²⁷ rows in pairs", jl.SVC(jl.kernels.RBF(1.0)), 240_000, 1, 0, 500),
-        *((f"{name}, 16,384 rows", getattr(jl, name)(), 1 << 14) for name in MACHINES),
-        ("SparseSVM, 6,144 rows", jl.SparseSVM(), 6144),
+        *((f"{own.__name__}, {own._most_rows:,} rows", own(), own._most_rows) for own in MACHINES),
     ):
         yield Case("sizes", name, partial(_fit, *arguments), cold=True, warm=False)
     for name, build in (

@@ -147,6 +147,7 @@ class BalancingBoardMachine(Searcher[VersionSpaceModel]):
     max_iter: int = static(default=2000)
 
     _steps_factor: ClassVar[bool] = True
+    _most_rows: ClassVar[float] = 12_288  # Its cones are further matrices.
 
     def __check_init__(self) -> None:
         require_count("max_iter", self.max_iter)
