@@ -1,4 +1,4 @@
-"""Every learner on one table that no solver was tuned on: by size, and by interface."""
+"""Every learner on one table of its own: by size, and by interface."""
 
 import functools
 import importlib.util
